@@ -1,0 +1,1 @@
+//! The broker's rules, as pure state machines.

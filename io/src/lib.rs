@@ -1,0 +1,3 @@
+//! The runtime seam and the log store.
+
+pub mod runtime;

@@ -1,0 +1,104 @@
+//! Length-prefixed frames on a stream: many per read, and many per vectored write.
+
+use std::collections::VecDeque;
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+
+use bytes::{Buf, Bytes, BytesMut};
+use quoll_io::runtime::Stream;
+
+const PREFIX_BYTES: usize = 4;
+const READ_BYTES: usize = 32 << 10;
+/// Linux's `IOV_MAX`.
+const MAX_SLICES: usize = 1024;
+
+/// Holds a buffer only while bytes are waiting in it, so an idle connection costs none.
+///
+/// Both reads can be dropped unfinished and repeated without losing bytes.
+#[derive(Default)]
+pub struct FrameReader {
+    buffer: BytesMut,
+}
+
+impl FrameReader {
+    /// The length of the next frame, which stays unread, or `None` if the peer closed between frames.
+    pub async fn next_len(&mut self, stream: &impl Stream, max_bytes: usize) -> io::Result<Option<usize>> {
+        loop {
+            if let Some(prefix) = self.buffer.first_chunk() {
+                let claimed = i32::from_be_bytes(*prefix);
+                return match usize::try_from(claimed) {
+                    Ok(len) if len <= max_bytes => Ok(Some(len)),
+                    _ => Err(io::Error::new(
+                        io::ErrorKind::InvalidData,
+                        format!("a frame claims {claimed} bytes, and the limit is {max_bytes}"),
+                    )),
+                };
+            }
+            if self.fill(stream, READ_BYTES).await? == 0 {
+                return if self.buffer.is_empty() { Ok(None) } else { Err(io::ErrorKind::UnexpectedEof.into()) };
+            }
+        }
+    }
+
+    /// The frame whose length [`Self::next_len`] has just returned, without its prefix.
+    pub async fn body(&mut self, stream: &impl Stream, len: usize) -> io::Result<Bytes> {
+        let end = PREFIX_BYTES + len;
+        while self.buffer.len() < end {
+            // Room for the next prefix too, so that a run of large frames is read in place.
+            let wanted = (end + PREFIX_BYTES).max(READ_BYTES);
+            if self.buffer.capacity() < end {
+                self.move_to_buffer_of(wanted);
+            }
+            if self.fill(stream, wanted).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+        }
+        self.buffer.advance(PREFIX_BYTES);
+        Ok(self.buffer.split_to(len).freeze())
+    }
+
+    /// The next frame, where the end of the stream is an error.
+    pub async fn next(&mut self, stream: &impl Stream, max_bytes: usize) -> io::Result<Bytes> {
+        let len = self.next_len(stream, max_bytes).await?.ok_or(io::ErrorKind::UnexpectedEof)?;
+        self.body(stream, len).await
+    }
+
+    async fn fill(&mut self, stream: &impl Stream, capacity: usize) -> io::Result<usize> {
+        poll_fn(|context| {
+            if self.buffer.len() == self.buffer.capacity() {
+                self.move_to_buffer_of(capacity);
+            }
+            let read = stream.poll_read(context, &mut self.buffer);
+            if self.buffer.is_empty() {
+                self.buffer = BytesMut::new();
+            }
+            read
+        })
+        .await
+    }
+
+    fn move_to_buffer_of(&mut self, capacity: usize) {
+        let mut buffer = BytesMut::with_capacity(capacity);
+        buffer.extend_from_slice(&self.buffer);
+        self.buffer = buffer;
+    }
+}
+
+/// Writes `chunks` without copying them, and leaves the queue empty.
+pub async fn write_chunks(stream: &impl Stream, chunks: &mut VecDeque<Bytes>) -> io::Result<()> {
+    chunks.retain(|chunk| !chunk.is_empty());
+    while !chunks.is_empty() {
+        let slices: Vec<_> = chunks.iter().take(MAX_SLICES).map(|chunk| IoSlice::new(chunk)).collect();
+        let mut written = poll_fn(|context| stream.poll_write(context, &slices)).await?;
+        if written == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+        while let Some(chunk) = chunks.pop_front_if(|chunk| chunk.len() <= written) {
+            written -= chunk.len();
+        }
+        if let Some(chunk) = chunks.front_mut() {
+            chunk.advance(written);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,3 @@
+//! Listeners, the Kafka APIs and a small Kafka client.
+
+pub mod frames;

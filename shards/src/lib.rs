@@ -1,0 +1,1 @@
+//! What one core owns, and how cores talk.
