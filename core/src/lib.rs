@@ -1,1 +1,3 @@
 //! The broker's rules, as pure state machines.
+
+pub mod ids;

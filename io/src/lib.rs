@@ -1,3 +1,6 @@
 //! The runtime seam and the log store.
 
 pub mod runtime;
+mod signal;
+
+pub use signal::Signal;
