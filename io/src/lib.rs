@@ -1,5 +1,6 @@
 //! The runtime seam and the log store.
 
+pub mod host;
 pub mod runtime;
 mod signal;
 

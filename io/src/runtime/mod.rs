@@ -6,6 +6,8 @@
 // Futures never leave their shard, so no caller can want a `Send` bound on them.
 #![allow(async_fn_in_trait)]
 
+mod glommio;
+
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::ops::{Add, Sub};
@@ -16,6 +18,8 @@ use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use futures_util::future::{Either, select};
+
+pub use self::glommio::Glommio;
 
 /// Direct I/O wants positions and lengths in multiples of this.
 pub const BLOCK_BYTES: usize = 4096;

@@ -1,0 +1,129 @@
+//! Threads for the calls that block. They start on demand, run on any allowed CPU, and end when idle.
+//!
+//! Each kind of slow call has a pool of its own, so that it cannot hold up the others.
+
+use std::collections::VecDeque;
+use std::path::Path;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+use std::{io, thread};
+
+use async_lock::Semaphore;
+use futures_channel::oneshot;
+
+pub(super) static FILE_WORK: Pool = Pool::new("quoll-files", 8);
+pub(super) static REMOVALS: Pool = Pool::new("quoll-removals", 4);
+pub(super) static LOOK_UPS: Pool = Pool::new("quoll-look-ups", 16);
+
+const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+
+pub(super) struct Pool {
+    name: &'static str,
+    max_threads: usize,
+    /// Callers wait here and not in the queue, so one that gives up leaves nothing behind.
+    admission: Semaphore,
+    state: Mutex<State>,
+    job_queued: Condvar,
+}
+
+struct State {
+    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    threads: usize,
+    idle_threads: usize,
+}
+
+impl Pool {
+    const fn new(name: &'static str, max_threads: usize) -> Self {
+        let state = Mutex::new(State { jobs: VecDeque::new(), threads: 0, idle_threads: 0 });
+        Self { name, max_threads, admission: Semaphore::new(max_threads), state, job_queued: Condvar::new() }
+    }
+
+    pub(super) async fn run<T: Send + 'static>(
+        &'static self,
+        call: impl FnOnce() -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let admitted = self.admission.acquire().await;
+        let (reply, result) = oneshot::channel();
+        self.submit(move || {
+            let _ = reply.send(call());
+            drop(admitted);
+        })?;
+        result.await.map_err(|_| io::Error::other("a blocking call panicked"))?
+    }
+
+    pub(super) async fn run_on<T: Send + 'static>(
+        &'static self,
+        path: &Path,
+        call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let path = path.to_owned();
+        self.run(move || call(&path)).await
+    }
+
+    /// Queues a job that nobody waits for. The caller bounds their number.
+    pub(super) fn submit(&'static self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        let mut state = self.state();
+        if state.jobs.len() >= state.idle_threads && state.threads < self.max_threads {
+            match thread::Builder::new().name(self.name.to_owned()).spawn(|| self.serve()) {
+                Ok(_) => state.threads += 1,
+                Err(error) if state.threads == 0 => return Err(error),
+                Err(_) => {}
+            }
+        }
+        state.jobs.push_back(Box::new(job));
+        drop(state);
+        self.job_queued.notify_one();
+        Ok(())
+    }
+
+    fn serve(&self) {
+        // The thread has inherited the CPU of the shard that started it. If it must stay there, it still works.
+        let _ = crate::host::pin_thread(None);
+        loop {
+            let mut state = self.state();
+            state.idle_threads += 1;
+            let waited = self.job_queued.wait_timeout_while(state, IDLE_LIFETIME, |state| state.jobs.is_empty());
+            let (mut state, _) = waited.unwrap_or_else(PoisonError::into_inner);
+            state.idle_threads -= 1;
+            let Some(job) = state.jobs.pop_front() else {
+                state.threads -= 1;
+                return;
+            };
+            drop(state);
+            job();
+        }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Barrier};
+
+    use futures_util::future::join_all;
+
+    use super::*;
+    use crate::host;
+    use crate::runtime::Glommio;
+
+    #[test]
+    fn calls_run_side_by_side_and_off_the_core_of_the_shard() {
+        static POOL: Pool = Pool::new("test", 3);
+        let allowed = host::allowed_cpus().unwrap();
+        let all_running = Arc::new(Barrier::new(3));
+        let call = |_| {
+            let all_running = all_running.clone();
+            POOL.run(move || {
+                all_running.wait();
+                Ok(rustix::thread::sched_getaffinity(None)?.count() as usize)
+            })
+        };
+        for cpus in Glommio::run(Some(allowed[0]), || join_all((0..9).map(call))).unwrap() {
+            assert_eq!(cpus.unwrap(), allowed.len());
+        }
+        assert_eq!(POOL.state().threads, 3);
+    }
+}

@@ -1,0 +1,142 @@
+//! TCP, as non-blocking calls with readiness from io_uring.
+//!
+//! A request that arrives alone costs one `recv`, one `sendmsg` and one poll entry, which is submitted together with
+//! those of all other connections. Glommio's own sockets would set SO_REUSEPORT, and read only into zeroed memory.
+
+use std::future::poll_fn;
+use std::io::{self, IoSlice};
+use std::net::{Shutdown, SocketAddr};
+use std::task::{Context, Poll, ready};
+
+use bytes::BytesMut;
+use glommio::io::PollableFd;
+use socket2::{Domain, Socket, Type};
+
+use super::os_error;
+use super::readiness::Readiness;
+use crate::runtime::{Listener, Stream};
+
+/// The kernel lowers this to `net.core.somaxconn`.
+const BACKLOG: i32 = 65_535;
+
+/// Connections that a listener accepts inherit these options.
+fn new_socket(address: SocketAddr) -> io::Result<Socket> {
+    let socket = Socket::new(Domain::for_address(address), Type::STREAM.nonblocking(), None)?;
+    socket.set_tcp_nodelay(true)?;
+    socket.set_keepalive(true)?;
+    Ok(socket)
+}
+
+/// An IPv4 peer of an IPv6 listener appears under its IPv4 address.
+fn plain_address(address: &socket2::SockAddr) -> SocketAddr {
+    let mut address = address.as_socket().expect("a TCP socket has an IP address");
+    address.set_ip(address.ip().to_canonical());
+    address
+}
+
+pub struct TcpListener {
+    socket: PollableFd<Socket>,
+    address: SocketAddr,
+}
+
+impl TcpListener {
+    pub(super) fn bind(address: SocketAddr) -> io::Result<Self> {
+        let socket = new_socket(address)?;
+        socket.set_reuse_address(true)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        socket.bind(&address.into())?;
+        socket.listen(BACKLOG)?;
+        let address = plain_address(&socket.local_addr()?);
+        Ok(Self { socket: PollableFd::new(socket).map_err(os_error)?, address })
+    }
+}
+
+impl Listener for TcpListener {
+    type Socket = Socket;
+
+    fn local_addr(&self) -> SocketAddr {
+        self.address
+    }
+
+    async fn accept(&self) -> io::Result<(Socket, SocketAddr)> {
+        let incoming = Readiness::readable();
+        let accept = |listener: &Socket| listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
+        let (socket, peer) = poll_fn(|context| incoming.poll_call(context, &self.socket, accept)).await?;
+        Ok((socket, plain_address(&peer)))
+    }
+}
+
+impl Drop for TcpListener {
+    /// Frees the port now. Closing would not, until the ring has let go of a cancelled wait.
+    fn drop(&mut self) {
+        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+    }
+}
+
+pub struct TcpStream {
+    reading: Readiness,
+    writing: Readiness,
+    socket: PollableFd<Socket>,
+}
+
+impl TcpStream {
+    pub(super) fn attach(socket: Socket) -> Self {
+        let socket = PollableFd::new(socket).expect("wrapping a descriptor makes no call that can fail");
+        Self { reading: Readiness::readable(), writing: Readiness::writable(), socket }
+    }
+
+    pub(super) async fn connect(address: SocketAddr) -> io::Result<Self> {
+        let socket = new_socket(address)?;
+        match socket.connect(&address.into()) {
+            Err(error) if error.raw_os_error() != Some(libc::EINPROGRESS) => return Err(error),
+            _ => {}
+        }
+        let stream = Self::attach(socket);
+        poll_fn(|context| stream.writing.poll(context, &stream.socket)).await?;
+        let socket = stream.socket.get_ref();
+        if let Some(error) = socket.take_error()? {
+            return Err(error);
+        }
+        // Dialling a local port on which nothing listens can draw that very port, and TCP then connects to itself.
+        if socket.local_addr()? == socket.peer_addr()? {
+            socket.set_linger(Some(std::time::Duration::ZERO))?;
+            return Err(io::ErrorKind::ConnectionRefused.into());
+        }
+        Ok(stream)
+    }
+}
+
+impl Stream for TcpStream {
+    type Socket = Socket;
+
+    fn poll_read(&self, context: &mut Context<'_>, buffer: &mut BytesMut) -> Poll<io::Result<usize>> {
+        let spare = buffer.spare_capacity_mut();
+        assert!(!spare.is_empty(), "a read needs spare capacity");
+        let received = ready!(self.reading.poll_call(context, &self.socket, |socket| socket.recv(spare)))?;
+        if received < spare.len() {
+            self.reading.mark_exhausted();
+        }
+        // SAFETY: the kernel has filled the first `received` bytes of the spare capacity.
+        unsafe { buffer.set_len(buffer.len() + received) };
+        Poll::Ready(Ok(received))
+    }
+
+    fn poll_write(&self, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
+        let slices = &slices[..slices.len().min(libc::UIO_MAXIOV as usize)];
+        self.writing.poll_call(context, &self.socket, |socket| match slices {
+            [slice] => socket.send_with_flags(slice, libc::MSG_NOSIGNAL),
+            _ => socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL),
+        })
+    }
+
+    fn shutdown(&self) {
+        // This fails only on a connection that is closed already.
+        let _ = self.socket.get_ref().shutdown(Shutdown::Both);
+    }
+
+    fn detach(self) -> Socket {
+        self.socket.into_inner()
+    }
+}
