@@ -1,0 +1,104 @@
+//! Builds a batch as a producer sends it.
+
+use bytes::Bytes;
+use zerocopy::IntoBytes;
+
+use super::header::{self, MAGIC, PREFIX_BYTES};
+use super::{Compression, HEADER_BYTES, Header, varint};
+
+#[derive(Clone, Debug)]
+pub struct Builder {
+    compression: Compression,
+    /// Room for the header, then the records, not yet compressed.
+    plain: Vec<u8>,
+    record_count: i32,
+    base_timestamp: i64,
+    max_timestamp: i64,
+}
+
+impl Builder {
+    pub fn new(compression: Compression) -> Self {
+        Self::with_capacity(compression, HEADER_BYTES)
+    }
+
+    /// A builder that does not reallocate until `len_bytes` passes `bytes`.
+    pub fn with_capacity(compression: Compression, bytes: usize) -> Self {
+        let mut plain = Vec::with_capacity(bytes);
+        plain.resize(HEADER_BYTES, 0);
+        Self { compression, plain, record_count: 0, base_timestamp: -1, max_timestamp: -1 }
+    }
+
+    pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
+        const ATTRIBUTES: u8 = 0;
+        const HEADER_COUNT: i64 = 0;
+        if self.is_empty() {
+            self.base_timestamp = timestamp;
+        }
+        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
+        let offset_delta = i64::from(self.record_count);
+        let length = size_of_val(&ATTRIBUTES)
+            + varint::size(timestamp_delta)
+            + varint::size(offset_delta)
+            + varint::field_size(key)
+            + varint::field_size(value)
+            + varint::size(HEADER_COUNT);
+
+        let out = &mut self.plain;
+        out.reserve(varint::size(length as i64) + length);
+        varint::write(out, length as i64);
+        out.push(ATTRIBUTES);
+        varint::write(out, timestamp_delta);
+        varint::write(out, offset_delta);
+        varint::write_field(out, key);
+        varint::write_field(out, value);
+        varint::write(out, HEADER_COUNT);
+
+        self.record_count += 1;
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+    }
+
+    pub fn record_count(&self) -> i32 {
+        self.record_count
+    }
+
+    /// The size of the batch so far, with its header and before compression.
+    pub fn len_bytes(&self) -> usize {
+        self.plain.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.record_count == 0
+    }
+
+    /// `producer` is the id, epoch and base sequence of an idempotent producer.
+    ///
+    /// # Panics
+    /// If the batch exceeds the format's 2 GiB.
+    pub fn finish(self, producer: Option<(i64, i16, i32)>) -> Bytes {
+        let mut batch = self.plain;
+        if self.compression != Compression::None {
+            let mut compressed = vec![0; HEADER_BYTES];
+            self.compression.compress(&batch[HEADER_BYTES..], &mut compressed);
+            batch = compressed;
+        }
+        let (producer_id, producer_epoch, base_sequence) = producer.unwrap_or((-1, -1, -1));
+        let header = Header {
+            base_offset: 0.into(),
+            length: i32::try_from(batch.len() - PREFIX_BYTES).expect("a batch is under 2 GiB").into(),
+            leader_epoch: (-1).into(),
+            magic: MAGIC,
+            crc: 0.into(),
+            attributes: (self.compression as u16).into(),
+            last_offset_delta: (self.record_count - 1).into(),
+            base_timestamp: self.base_timestamp.into(),
+            max_timestamp: self.max_timestamp.into(),
+            producer_id: producer_id.into(),
+            producer_epoch: producer_epoch.into(),
+            base_sequence: base_sequence.into(),
+            record_count: self.record_count.into(),
+        };
+        batch[..HEADER_BYTES].copy_from_slice(header.as_bytes());
+        header::seal(&mut batch);
+        batch.into()
+    }
+}
