@@ -1,8 +1,18 @@
 //! Bytes to Kafka messages and back: frames, the guard in front of the codec, record batches and compression.
+//!
+//! The message types are those of the `kafka-protocol` crate, "the codec". Its decoders abort the process on a false
+//! array count, so bytes from the network reach them only through [`request`] and [`client`].
 
+pub mod api;
 pub mod batch;
+pub mod client;
 mod compression;
 mod crc;
+pub mod fetch;
+mod frame;
+mod guard;
+pub mod request;
+pub mod response;
 
 pub use crc::crc32c;
 pub use kafka_protocol::{ResponseError, messages, protocol};

@@ -1,0 +1,91 @@
+//! The APIs that we serve, with their versions and the layouts that the guard checks.
+//!
+//! To add one, describe it in the file of its family and list it in [`SERVED`]. The tests then compare its layouts
+//! with the codec at every version.
+
+mod cluster;
+mod records;
+mod topics;
+
+use std::ops::RangeInclusive;
+use std::sync::OnceLock;
+
+use crate::guard::{Malformed, Plan, Schema};
+use crate::messages::ApiKey;
+use crate::protocol::Request;
+
+pub const SERVED: &[Api] = &[
+    records::PRODUCE,
+    records::FETCH,
+    records::LIST_OFFSETS,
+    cluster::METADATA,
+    cluster::API_VERSIONS,
+    topics::CREATE_TOPICS,
+    topics::DELETE_TOPICS,
+    topics::DELETE_RECORDS,
+    records::INIT_PRODUCER_ID,
+    records::OFFSET_FOR_LEADER_EPOCH,
+    cluster::DESCRIBE_CLUSTER,
+];
+
+#[derive(Clone, Copy, Debug)]
+pub struct Api {
+    pub key: ApiKey,
+    pub min: i16,
+    pub max: i16,
+    /// The oldest version that ApiVersions names, which for Produce is older than any that we serve.
+    pub advertised_min: i16,
+    pub(crate) request: Schema,
+    pub(crate) response: Schema,
+}
+
+impl Api {
+    const fn new<T: Request>(key: ApiKey, versions: RangeInclusive<i16>, request: Schema, response: Schema) -> Self {
+        let (min, max) = (*versions.start(), *versions.end());
+        assert!(T::KEY == key as i16, "the request type belongs to another API");
+        assert!(T::VERSIONS.min <= min && max <= T::VERSIONS.max, "the codec lacks some of these versions");
+        Self { key, min, max, advertised_min: min, request, response }
+    }
+
+    const fn advertised_from(self, advertised_min: i16) -> Self {
+        Self { advertised_min, ..self }
+    }
+
+    fn layout(&self, version: i16) -> Layout {
+        let is_flexible = is_flexible(self.key, version);
+        Layout {
+            key: self.key,
+            is_flexible,
+            request: Plan::new(self.request, version, is_flexible),
+            response: Plan::new(self.response, version, is_flexible),
+        }
+    }
+}
+
+/// Whether this version has compact lengths and tagged fields.
+pub(crate) fn is_flexible(key: ApiKey, version: i16) -> bool {
+    key.request_header_version(version) >= 2
+}
+
+/// One version of one API.
+#[derive(Debug)]
+pub(crate) struct Layout {
+    pub(crate) key: ApiKey,
+    pub(crate) is_flexible: bool,
+    pub(crate) request: Plan,
+    pub(crate) response: Plan,
+}
+
+impl Layout {
+    pub(crate) fn find(key: i16, version: i16) -> Result<&'static Self, Malformed> {
+        static LAYOUTS: [OnceLock<Vec<Layout>>; SERVED.len()] = [const { OnceLock::new() }; SERVED.len()];
+
+        let index = SERVED.iter().position(|api| api.key as i16 == key).ok_or(Malformed::UnknownKey(key))?;
+        let api = &SERVED[index];
+        if !(api.min..=api.max).contains(&version) {
+            return Err(Malformed::UnservedVersion { key: api.key, version });
+        }
+        let layouts = LAYOUTS[index].get_or_init(|| (api.min..=api.max).map(|version| api.layout(version)).collect());
+        Ok(&layouts[(version - api.min) as usize])
+    }
+}
