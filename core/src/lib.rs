@@ -1,3 +1,4 @@
 //! The broker's rules, as pure state machines.
 
 pub mod ids;
+pub mod settings;

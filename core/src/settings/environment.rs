@@ -1,0 +1,41 @@
+//! Settings from environment variables, spelled as the apache/kafka, Confluent and Bitnami images spell them.
+
+use super::message::Origin;
+use super::sources::Entry;
+use super::table;
+
+/// What follows `KAFKA_` in variables that are meant for the JVM or an image's own scripts.
+const NOT_SETTINGS: &[&str] =
+    &["OPTS", "*_OPTS", "JMX_*", "LOG4J_*", "TOOLS_LOG4J_*", "DEBUG", "HOME", "VERSION", "ENABLE_KRAFT"];
+
+/// In rising order of precedence, whatever the order of the environment.
+pub(super) fn entries(env: &[(String, String)]) -> Vec<Entry> {
+    let mut variables: Vec<&(String, String)> = env.iter().collect();
+    variables.sort_by_key(|(variable, _)| (variable.starts_with("KAFKA_CFG_"), variable));
+    variables
+        .into_iter()
+        .filter_map(|(variable, value)| {
+            Some(Entry::new(&setting_name(variable, value)?, value, Origin::Variable(variable.clone())))
+        })
+        .collect()
+}
+
+fn setting_name(variable: &str, value: &str) -> Option<String> {
+    if matches!(variable, "CLUSTER_ID" | "KAFKA_KRAFT_CLUSTER_ID") {
+        return (!value.is_empty()).then(|| "cluster.id".to_owned());
+    }
+    let rest = variable.strip_prefix("KAFKA_CFG_").or_else(|| variable.strip_prefix("KAFKA_"))?;
+    let name = rest.to_ascii_lowercase().replace('_', ".").replace("...", "-").replace("..", "_");
+    let is_foreign =
+        NOT_SETTINGS.iter().any(|pattern| table::matches(pattern, rest)) || is_service_link(variable, value);
+    (!is_foreign || table::find_for_node(&name).is_some()).then_some(name)
+}
+
+/// Kubernetes describes every service to every pod, and services are often named `kafka` or `kafka-something`.
+fn is_service_link(variable: &str, value: &str) -> bool {
+    let has_port_number = variable.split("_PORT_").skip(1).any(|rest| rest.starts_with(|c: char| c.is_ascii_digit()));
+    has_port_number
+        || variable.ends_with("_SERVICE_HOST")
+        || variable.contains("_SERVICE_PORT")
+        || (variable.ends_with("_PORT") && value.contains("://"))
+}

@@ -1,0 +1,138 @@
+//! A node's settings, under Kafka's names, units and defaults.
+//!
+//! `sources` gathers the text that the user wrote, `values` checks each entry against the one `table`, and
+//! `quorum` and `listeners` check the settings against each other.
+
+mod address;
+mod cpus;
+mod environment;
+mod kind;
+mod listeners;
+mod message;
+mod providers;
+mod quorum;
+mod reference;
+mod sources;
+mod table;
+mod topic;
+mod values;
+
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+pub use address::Address;
+pub use cpus::Cpus;
+pub use listeners::Listener;
+pub use message::{Error, Notice};
+pub use quorum::Seed;
+pub use reference::reference_tables;
+pub use sources::Sources;
+pub use topic::{Described, Overrides, TopicSettings, check_topic_overrides};
+
+use crate::ids::NodeId;
+use listeners::Listeners;
+use quorum::Quorum;
+use topic::TopicDefaults;
+use values::Values;
+
+/// Stands for "never", yet can be added to any clock without overflow.
+const CENTURY: Duration = Duration::from_secs(100 * 365 * 24 * 60 * 60);
+
+/// What a node was started with. `docs/settings.md` gives each setting's meaning.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Settings {
+    pub node_id: NodeId,
+    pub is_broker: bool,
+    pub is_controller: bool,
+    pub cluster_id: Option<String>,
+    pub listeners: Vec<Listener>,
+    /// Names one of `listeners` on every broker.
+    pub inter_broker_listener: String,
+    /// Empty on a node that stands alone.
+    pub seeds: Vec<Seed>,
+    pub data_dir: PathBuf,
+    pub rack: Option<String>,
+    pub num_partitions: i32,
+    pub default_replication_factor: i16,
+    pub auto_create_topics: bool,
+    pub delete_topic_enable: bool,
+    pub auto_leader_rebalance: bool,
+    pub socket_request_max_bytes: usize,
+    /// At most a century, which is also what "no limit" becomes.
+    pub connections_max_idle: Duration,
+    pub max_connections: usize,
+    pub fetch_max_bytes: usize,
+    pub fetch_session_slots: usize,
+    pub producer_id_expiration_ms: i64,
+    pub shards: Option<usize>,
+    pub cpus: Cpus,
+    pub memory_bytes: Option<usize>,
+    topic_defaults: TopicDefaults,
+}
+
+impl Settings {
+    /// Reads and checks the settings. The notices are for the start-up log.
+    pub fn load(sources: &Sources<'_>) -> Result<(Self, Vec<Notice>), Error> {
+        let (values, mut notices) = Values::check(sources)?;
+        let quorum = Quorum::read(&values)?;
+        let listeners = Listeners::read(&values, &quorum, sources.host_name)?;
+        notices.extend(listeners::unreachable_warning(&values));
+        let shards = values.optional("quoll.shards");
+        let settings = Self {
+            node_id: quorum.node_id,
+            is_broker: quorum.is_broker,
+            is_controller: quorum.is_controller,
+            cluster_id: values.optional("cluster.id"),
+            listeners: listeners.all,
+            inter_broker_listener: listeners.inter_broker,
+            seeds: quorum.seeds,
+            data_dir: data_dir(&values)?,
+            rack: values.optional("broker.rack"),
+            num_partitions: values.get("num.partitions"),
+            default_replication_factor: values.get("default.replication.factor"),
+            auto_create_topics: values.get("auto.create.topics.enable"),
+            delete_topic_enable: values.get("delete.topic.enable"),
+            auto_leader_rebalance: values.get("auto.leader.rebalance.enable"),
+            socket_request_max_bytes: values.get("socket.request.max.bytes"),
+            connections_max_idle: u64::try_from(values.get::<i64>("connections.max.idle.ms"))
+                .map_or(CENTURY, |ms| Duration::from_millis(ms).min(CENTURY)),
+            max_connections: values.get("max.connections"),
+            fetch_max_bytes: values.get("fetch.max.bytes"),
+            fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
+            producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            shards,
+            cpus: Cpus::read(&values, shards)?,
+            memory_bytes: values.optional("quoll.memory.bytes"),
+            topic_defaults: TopicDefaults::read(&values)?,
+        };
+        Ok((settings, notices))
+    }
+
+    /// The settings of a host named `localhost` that has only these overrides. For tests.
+    pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, Error> {
+        let overrides: Vec<String> = pairs.iter().map(|(name, value)| format!("{name}={value}")).collect();
+        let sources = Sources {
+            file: None,
+            env: &[],
+            overrides: &overrides,
+            host_name: "localhost",
+            read: &|_| Err(io::ErrorKind::NotFound.into()),
+        };
+        Self::load(&sources).map(|(settings, _)| settings)
+    }
+}
+
+fn data_dir(values: &Values) -> Result<PathBuf, Error> {
+    let name = if values.is_set("log.dirs") { "log.dirs" } else { "log.dir" };
+    match values.list(name)[..] {
+        [folder] => Ok(folder.into()),
+        ref folders => Err(values.error(
+            name,
+            format!(
+                "lists {} folders, and this release uses exactly one; name one, on a RAID 0 or LVM volume to span disks",
+                folders.len()
+            ),
+        )),
+    }
+}

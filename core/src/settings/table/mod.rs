@@ -1,0 +1,105 @@
+//! The one declaration of each setting. Parsing, the start-up notices, the admin APIs and the reference page
+//! all follow it, so a feature that starts to honour a setting changes its `Support` here.
+
+mod families;
+mod node;
+mod topic;
+
+pub(super) use families::FAMILIES;
+pub(super) use node::NODE;
+pub(super) use topic::TOPIC;
+
+use super::kind::Kind;
+
+pub(super) struct Setting {
+    pub(super) name: &'static str,
+    pub(super) kind: Kind,
+    pub(super) default: Option<&'static str>,
+    pub(super) scope: Scope,
+    pub(super) support: Support,
+    pub(super) meaning: &'static str,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Scope {
+    Node,
+    /// With the node settings that give its default. The first that is set wins.
+    Topic(&'static [Fallback]),
+    /// Described only on a topic that sets it.
+    UnlistedTopic,
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Support {
+    Works,
+    /// Accepted, but not acted on by this release.
+    Pending,
+    /// Concerns a mechanism that Quoll does not have.
+    NoMeaning,
+    /// Unsafe to ignore, so any value stops the start. The text continues "... is set, but".
+    Refused(&'static str),
+}
+
+/// A node setting that gives a topic setting's default, and shares its kind.
+pub(super) struct Fallback {
+    pub(super) name: &'static str,
+    /// How many of the topic setting's units make one of this setting's.
+    scale: i64,
+}
+
+/// Node settings that we know by name only. Their values are never checked, kept or shown.
+pub(super) struct Family {
+    /// Patterns for `matches`.
+    pub(super) names: &'static [&'static str],
+    pub(super) support: Support,
+    pub(super) meaning: &'static str,
+}
+
+impl Setting {
+    pub(super) fn fallbacks(&self) -> &'static [Fallback] {
+        match self.scope {
+            Scope::Topic(fallbacks) => fallbacks,
+            Scope::Node | Scope::UnlistedTopic => &[],
+        }
+    }
+}
+
+impl Fallback {
+    /// Converts a checked value to the topic setting's unit. A negative one is a sentinel, and stays.
+    pub(super) fn convert(&self, value: &str) -> String {
+        match value.parse::<i64>() {
+            Ok(number) if number > 0 => number.saturating_mul(self.scale).to_string(),
+            _ => value.to_owned(),
+        }
+    }
+}
+
+/// The node setting of this name, or the topic setting that it gives the default of.
+pub(super) fn find_for_node(name: &str) -> Option<&'static Setting> {
+    let is_fallback = |setting: &&Setting| setting.fallbacks().iter().any(|fallback| fallback.name == name);
+    NODE.iter().find(|setting| setting.name == name).or_else(|| TOPIC.iter().find(is_fallback))
+}
+
+pub(super) fn find_for_topic(name: &str) -> Option<&'static Setting> {
+    TOPIC.iter().find(|setting| setting.name == name)
+}
+
+/// The first family that has this name.
+pub(super) fn find_family(name: &str) -> Option<&'static Family> {
+    FAMILIES.iter().find(|family| family.names.iter().any(|pattern| matches(pattern, name)))
+}
+
+/// Every whole name that a node's settings may have.
+pub(super) fn node_names() -> impl Iterator<Item = &'static str> {
+    let fallbacks = TOPIC.iter().flat_map(Setting::fallbacks).map(|fallback| fallback.name);
+    let others = FAMILIES.iter().flat_map(|family| family.names).copied().filter(|name| !name.contains('*'));
+    NODE.iter().map(|setting| setting.name).chain(fallbacks).chain(others)
+}
+
+/// One `*` in the pattern stands for any text.
+pub(super) fn matches(pattern: &str, name: &str) -> bool {
+    match pattern.split_once('*') {
+        Some((start, end)) => name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
+        None => pattern == name,
+    }
+}

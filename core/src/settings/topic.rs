@@ -1,0 +1,135 @@
+//! A topic's settings: its own overrides, then the node's defaults for all topics, then Kafka's defaults.
+
+use std::collections::BTreeMap;
+use std::str::FromStr;
+
+use super::kind::{Case, items};
+use super::message::quote;
+use super::table::{self, Scope, Setting};
+use super::values::Values;
+use super::{Error, Settings};
+
+// Kafka's codes for where a value came from.
+const SOURCE_TOPIC: i8 = 1;
+const SOURCE_STATIC_BROKER: i8 = 4;
+const SOURCE_DEFAULT: i8 = 5;
+
+/// The settings made on one topic, as the client spelled them.
+pub type Overrides = BTreeMap<String, String>;
+
+/// The values in effect for one topic.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicSettings {
+    pub max_message_bytes: usize,
+    pub segment_bytes: u64,
+    pub log_append_time: bool,
+    pub timestamp_before_max_ms: i64,
+    pub timestamp_after_max_ms: i64,
+    /// `cleanup.policy` has `compact`.
+    pub is_compacted: bool,
+    /// `cleanup.policy` has `delete`.
+    pub is_deletable: bool,
+    pub min_insync_replicas: usize,
+}
+
+/// One setting as the admin APIs show it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Described {
+    pub name: &'static str,
+    pub value: Option<String>,
+    /// Kafka's code for where the value came from.
+    pub source: i8,
+    /// Kafka's code for the type.
+    pub kind: i8,
+    pub is_read_only: bool,
+    pub is_sensitive: bool,
+}
+
+/// What the node's settings give every topic, under the topic settings' names and in their units.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(super) struct TopicDefaults(BTreeMap<&'static str, String>);
+
+/// Checks a client's topic settings as Kafka does. The error is the message for INVALID_CONFIG.
+pub fn check_topic_overrides(overrides: &Overrides) -> Result<(), String> {
+    for (name, value) in overrides {
+        let setting =
+            table::find_for_topic(name).ok_or_else(|| format!("Unknown topic config name: {}", quote(name)))?;
+        if setting.kind.normalize(value, Case::Exact).is_none() {
+            return Err(format!("{name} is {}, but must be {}", quote(value), setting.kind.expected()));
+        }
+    }
+    let defaults = TopicDefaults::default();
+    if defaults.get(overrides, "remote.storage.enable") {
+        return Err("remote.storage.enable must be `false`: Quoll has no tiered storage".to_owned());
+    }
+    if defaults.has_crossed_compaction_lags(overrides) {
+        return Err("min.compaction.lag.ms must not be above max.compaction.lag.ms".to_owned());
+    }
+    Ok(())
+}
+
+impl Settings {
+    /// An override that `check_topic_overrides` would refuse counts as absent.
+    pub fn topic(&self, overrides: &Overrides) -> TopicSettings {
+        let defaults = &self.topic_defaults;
+        let policies: String = defaults.get(overrides, "cleanup.policy");
+        TopicSettings {
+            max_message_bytes: defaults.get(overrides, "max.message.bytes"),
+            segment_bytes: defaults.get(overrides, "segment.bytes"),
+            log_append_time: defaults.get::<String>(overrides, "message.timestamp.type") == "LogAppendTime",
+            timestamp_before_max_ms: defaults.get(overrides, "message.timestamp.before.max.ms"),
+            timestamp_after_max_ms: defaults.get(overrides, "message.timestamp.after.max.ms"),
+            is_compacted: items(&policies).any(|policy| policy == "compact"),
+            is_deletable: items(&policies).any(|policy| policy == "delete"),
+            min_insync_replicas: defaults.get(overrides, "min.insync.replicas"),
+        }
+    }
+
+    /// Every topic setting, in order of name, as CreateTopics answers.
+    pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Described> {
+        let describe = |setting: &'static Setting| {
+            let (value, source) = match overrides.get(setting.name) {
+                Some(value) => (Some(value.as_str()), SOURCE_TOPIC),
+                None if matches!(setting.scope, Scope::UnlistedTopic) => return None,
+                None => self.topic_defaults.inherited(setting),
+            };
+            let (name, kind, value) = (setting.name, setting.kind.type_code(), value.map(str::to_owned));
+            Some(Described { name, value, source, kind, is_read_only: false, is_sensitive: false })
+        };
+        let mut described: Vec<Described> = table::TOPIC.iter().filter_map(describe).collect();
+        described.sort_by_key(|setting| setting.name);
+        described
+    }
+}
+
+impl TopicDefaults {
+    pub(super) fn read(values: &Values) -> Result<Self, Error> {
+        let given = |setting: &'static Setting| {
+            let value =
+                setting.fallbacks().iter().find_map(|fallback| Some(fallback.convert(values.given(fallback.name)?)));
+            Some((setting.name, value?))
+        };
+        let defaults = Self(table::TOPIC.iter().filter_map(given).collect());
+        if defaults.has_crossed_compaction_lags(&Overrides::new()) {
+            let reason = "is above log.cleaner.max.compaction.lag.ms; lower it";
+            return Err(values.error("log.cleaner.min.compaction.lag.ms", reason));
+        }
+        Ok(defaults)
+    }
+
+    fn has_crossed_compaction_lags(&self, overrides: &Overrides) -> bool {
+        self.get::<i64>(overrides, "min.compaction.lag.ms") > self.get(overrides, "max.compaction.lag.ms")
+    }
+
+    /// The value for a topic that does not override it, and its source.
+    fn inherited(&self, setting: &Setting) -> (Option<&str>, i8) {
+        self.0.get(setting.name).map_or((setting.default, SOURCE_DEFAULT), |value| (Some(value), SOURCE_STATIC_BROKER))
+    }
+
+    fn get<T: FromStr>(&self, overrides: &Overrides, name: &str) -> T {
+        let setting = table::find_for_topic(name).unwrap_or_else(|| panic!("{name} is not in the table"));
+        let own = overrides.get(name).and_then(|text| setting.kind.normalize(text, Case::Exact));
+        let value = own.as_deref().or(self.inherited(setting).0).and_then(|text| text.parse().ok());
+        value.unwrap_or_else(|| panic!("the table gives {name} another type, or no default"))
+    }
+}
