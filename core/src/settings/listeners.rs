@@ -1,6 +1,7 @@
 //! Where the node listens and what it tells clients, checked as Kafka checks it.
 
 use super::kind::{Syntax, TYPE_LIST, TYPE_STRING, items};
+use super::message::quote;
 use super::quorum::Quorum;
 use super::values::Values;
 use super::{Address, Error, Notice};
@@ -209,8 +210,8 @@ fn inter_broker(values: &Values, quorum: &Quorum, all: &[Listener], advertised: 
     } else if choices.is_empty() {
         Err(values.error(ADVERTISED, format!("has none for clients; add one that is not in {CONTROLLER_NAMES}")))
     } else {
-        let reason =
-            format!("must name an advertised broker listener; set {INTER_BROKER_NAME} to {}", choices.join(" or "));
+        let (name, choices) = (quote(&name), choices.join(" or "));
+        let reason = format!("is {name}, which is no advertised broker listener; set {INTER_BROKER_NAME} to {choices}");
         Err(values.error(setting, reason))
     }
 }

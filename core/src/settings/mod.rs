@@ -127,12 +127,9 @@ fn data_dir(values: &Values) -> Result<PathBuf, Error> {
     let name = if values.is_set("log.dirs") { "log.dirs" } else { "log.dir" };
     match values.list(name)[..] {
         [folder] => Ok(folder.into()),
-        ref folders => Err(values.error(
-            name,
-            format!(
-                "lists {} folders, and this release uses exactly one; name one, on a RAID 0 or LVM volume to span disks",
-                folders.len()
-            ),
-        )),
+        [] => Err(values.error(name, "lists no folder; name one")),
+        _ => {
+            Err(values.error(name, "lists several folders, but this release uses one; join the disks with RAID or LVM"))
+        }
     }
 }

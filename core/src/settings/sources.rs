@@ -70,6 +70,8 @@ impl Sources<'_> {
                 entries.push(Entry::new(name, value, origin(line.line_number())));
             }
         }
+        // To the parser, a line of no-break spaces is not blank.
+        entries.retain(|entry| !entry.name.is_empty() || !entry.value.is_empty());
         Ok(entries)
     }
 }

@@ -92,6 +92,10 @@ fn check_value(name: &str, entry: &Entry, kind: Kind, providers: &Providers<'_>)
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return Err(error("is not valid UTF-8; save it as UTF-8"));
     }
+    // Kafka would keep them, and make a folder named `"`.
+    if ['"', '\''].into_iter().any(|mark| text.starts_with(mark) && text.ends_with(mark)) {
+        return Err(error("is in quotes, which would be part of the value; remove them"));
+    }
     kind.normalize(&text, Case::Any).ok_or_else(|| {
         // A stray backslash joins the next line on, and that line may hold a password.
         let shown = if entry.value.contains('=') { "a value with `=` in it".to_owned() } else { quote(&entry.value) };

@@ -38,7 +38,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("broker.rack", Text, "", Works,
         "The rack or zone that the node is in."),
     node("log.dirs", List, "", Works,
-        "The data folder. More than one stops the start."),
+        "The data folder. To use several disks, join them with RAID or LVM."),
     node("log.dir", List, "./quoll-data", Works,
         "The data folder, if `log.dirs` is not set."),
 
