@@ -7,7 +7,10 @@
 #![allow(async_fn_in_trait)]
 
 mod glommio;
+#[cfg(feature = "sim")]
+pub mod sim;
 
+use std::future::poll_fn;
 use std::io::{self, IoSlice};
 use std::net::SocketAddr;
 use std::ops::{Add, Sub};
@@ -158,4 +161,25 @@ pub trait Stream: 'static {
     fn shutdown(&self);
     /// Gives the connection up, with its unread bytes, for another shard to attach.
     fn detach(self) -> Self::Socket;
+}
+
+/// Sends the calling task to the back of its shard's queue.
+async fn requeue() {
+    let mut queued = false;
+    poll_fn(|context| {
+        if std::mem::replace(&mut queued, true) {
+            return Poll::Ready(());
+        }
+        context.waker().wake_by_ref();
+        Poll::Pending
+    })
+    .await;
+}
+
+fn assert_whole_blocks(len: usize) {
+    assert!(len > 0 && len.is_multiple_of(BLOCK_BYTES), "a buffer of {len} bytes is not whole blocks");
+}
+
+fn assert_block_boundary(position: u64) {
+    assert!(position.is_multiple_of(BLOCK_BYTES as u64), "a write at {position} is not at a block boundary");
 }

@@ -11,6 +11,23 @@ macro_rules! contract {
                 Glommio::run(None, || super::$name::<Glommio>(folder.path())).unwrap();
             })*
         }
+
+        mod in_simulation {
+            use quoll_io::runtime::Runtime;
+            use quoll_io::runtime::sim::{Sim, World};
+            $(#[test]
+            fn $name() {
+                for seed in 0..10 {
+                    World::run(seed, async |world| {
+                        let test = || async {
+                            Sim::create_dir("/data".as_ref()).await.unwrap();
+                            super::$name::<Sim>("/data".as_ref()).await;
+                        };
+                        world.machine("node").run(test).await.unwrap();
+                    });
+                }
+            })*
+        }
     };
 }
 

@@ -21,7 +21,7 @@ use rustix::io::{DupFlags, Errno, dup3};
 use super::helpers::{FILE_WORK, REMOVALS};
 use super::tasks::AtShardEnd;
 use super::{os_error, shard};
-use crate::runtime::{BLOCK_BYTES, File, OpenMode};
+use crate::runtime::{BLOCK_BYTES, File, OpenMode, assert_block_boundary, assert_whole_blocks};
 
 /// Longer reads are made in parts, so that a length far past the end of the file allocates little.
 const MAX_READ_BYTES: usize = 8 << 20;
@@ -118,12 +118,12 @@ impl File for DirectFile {
     type Buffer = DmaBuffer;
 
     fn buffer(&self, len: usize) -> DmaBuffer {
-        assert!(len > 0 && len.is_multiple_of(BLOCK_BYTES), "a buffer of {len} bytes is not whole blocks");
+        assert_whole_blocks(len);
         glommio::allocate_dma_buffer_global(len)
     }
 
     async fn write_at(&self, mut buffer: DmaBuffer, mut position: u64) -> io::Result<()> {
-        assert!(position.is_multiple_of(BLOCK_BYTES as u64), "a write at {position} is not at a block boundary");
+        assert_block_boundary(position);
         loop {
             let whole = Rc::new(buffer);
             let lent = whole.clone();

@@ -5,16 +5,16 @@
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
-use std::future::poll_fn;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{AcqRel, Release, SeqCst};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::task::{Context, Poll, Wake, Waker};
+use std::task::{Context, Wake, Waker};
 
 use crossbeam_queue::SegQueue;
 use futures_util::future::LocalBoxFuture;
 
 use super::shard;
+use crate::runtime::requeue;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum TaskId {
@@ -191,13 +191,5 @@ impl Drop for Tasks {
 /// Goes to the back of the queue, behind the tasks that other threads have woken too.
 pub(super) async fn yield_now() {
     shard::with(|shard| shard.tasks.empty_inbox());
-    let mut yielded = false;
-    poll_fn(|context| {
-        if std::mem::replace(&mut yielded, true) {
-            return Poll::Ready(());
-        }
-        context.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
+    requeue().await;
 }
