@@ -13,6 +13,8 @@ mod frame;
 mod guard;
 pub mod request;
 pub mod response;
+#[cfg(test)]
+mod tests;
 
 pub use crc::crc32c;
 pub use kafka_protocol::{ResponseError, messages, protocol};

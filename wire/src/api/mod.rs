@@ -37,6 +37,8 @@ pub struct Api {
     pub advertised_min: i16,
     pub(crate) request: Schema,
     pub(crate) response: Schema,
+    #[cfg(test)]
+    pub(crate) codec: crate::tests::Codec,
 }
 
 impl Api {
@@ -44,7 +46,16 @@ impl Api {
         let (min, max) = (*versions.start(), *versions.end());
         assert!(T::KEY == key as i16, "the request type belongs to another API");
         assert!(T::VERSIONS.min <= min && max <= T::VERSIONS.max, "the codec lacks some of these versions");
-        Self { key, min, max, advertised_min: min, request, response }
+        Self {
+            key,
+            min,
+            max,
+            advertised_min: min,
+            request,
+            response,
+            #[cfg(test)]
+            codec: crate::tests::Codec::of::<T>(),
+        }
     }
 
     const fn advertised_from(self, advertised_min: i16) -> Self {

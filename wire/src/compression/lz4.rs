@@ -9,7 +9,7 @@ use lz4_flex::block::{DecompressError, decompress_into};
 use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 use twox_hash::XxHash32;
 
-use super::{Fault, Output, take, take_array};
+use super::{Fault, Output, require, take, take_array};
 
 const MAGIC: &[u8] = &[0x04, 0x22, 0x4d, 0x18];
 /// Version 1 with independent blocks.
@@ -88,8 +88,4 @@ fn decompress_block(block: &[u8], room: &mut [u8]) -> Result<Option<usize>, Faul
 
 fn verify_checksum(bytes: &[u8], input: &mut &[u8]) -> Result<(), Fault> {
     require(u32::from_le_bytes(take_array(input)?) == XxHash32::oneshot(0, bytes))
-}
-
-fn require(condition: bool) -> Result<(), Fault> {
-    condition.then_some(()).ok_or(Fault::Malformed)
 }

@@ -68,3 +68,7 @@ fn take_array<const N: usize>(input: &mut &[u8]) -> Result<[u8; N], Fault> {
     *input = rest;
     Ok(*array)
 }
+
+fn require(condition: bool) -> Result<(), Fault> {
+    condition.then_some(()).ok_or(Fault::Malformed)
+}

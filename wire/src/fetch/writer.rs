@@ -3,7 +3,7 @@
 use bytes::{BufMut, Bytes};
 use uuid::Uuid;
 
-const PREFIX_BYTES: usize = size_of::<i32>();
+use crate::frame::PREFIX_BYTES;
 
 pub(super) struct Writer {
     is_flexible: bool,
