@@ -1,3 +1,4 @@
 //! Listeners, the Kafka APIs and a small Kafka client.
 
+pub mod client;
 pub mod frames;

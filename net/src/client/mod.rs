@@ -1,0 +1,17 @@
+//! A small Kafka client for any [`Runtime`](quoll_io::runtime::Runtime), and so as deterministic as its runtime.
+//!
+//! A [`Connection`] talks to one broker and never retries. A [`Cluster`] finds brokers and leaders, and does retry.
+
+mod address;
+mod admin;
+mod cluster;
+mod connection;
+mod error;
+mod topic;
+
+pub use address::Address;
+pub use admin::NewTopic;
+pub use cluster::{Cluster, RETRY_PAUSE, Target};
+pub use connection::Connection;
+pub use error::Error;
+pub use topic::{Partition, Topic};
