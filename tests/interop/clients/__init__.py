@@ -1,0 +1,1 @@
+"""Unchanged Kafka clients against one broker. Raw requests check what they did."""

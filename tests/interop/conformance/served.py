@@ -1,0 +1,29 @@
+"""The API versions that Quoll serves, all of which the cases run at."""
+
+import pytest
+
+SERVED = {
+    "Produce": range(3, 14),
+    "Fetch": range(4, 19),
+    "ListOffsets": range(1, 11),
+    "Metadata": range(14),
+    "ApiVersions": range(5),
+    "CreateTopics": range(2, 8),
+    "DeleteTopics": range(1, 7),
+    "DeleteRecords": range(3),
+    "InitProducerId": range(6),
+    "OffsetForLeaderEpoch": range(2, 5),
+    "DescribeCluster": range(3),
+}
+
+
+def versions(api, first=0, last=None):
+    """Runs a case at every served version of `api` from `first` to `last`."""
+    chosen = [each for each in SERVED[api] if each >= first and (last is None or each <= last)]
+    assert chosen
+    return pytest.mark.parametrize("version", chosen, ids="v{}".format)
+
+
+def table(names, rows):
+    """Runs a case for each row of {label: arguments}."""
+    return pytest.mark.parametrize(names, rows.values(), ids=rows.keys())

@@ -1,0 +1,31 @@
+"""Chooses the broker under test and starts it once for all suites."""
+
+import pytest
+
+from harness.broker import Broker
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--broker",
+        choices=["quoll", "kafka"],
+        default="quoll",
+        help="the broker under test; kafka checks the tests themselves",
+    )
+
+
+@pytest.fixture(scope="session")
+def kafka(tmp_path_factory):
+    with Broker("kafka", tmp_path_factory.mktemp("kafka")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def quoll(tmp_path_factory):
+    with Broker("quoll", tmp_path_factory.mktemp("quoll")) as running:
+        yield running
+
+
+@pytest.fixture(scope="session")
+def broker(request):
+    return request.getfixturevalue(request.config.getoption("broker"))

@@ -1,0 +1,104 @@
+// Drives sarama.
+package main
+
+import (
+	"log"
+	"time"
+
+	"github.com/IBM/sarama"
+
+	. "drivers/contract"
+)
+
+type driver struct{ config *sarama.Config }
+
+func main() {
+	sarama.Logger = log.Default()
+	Run(driver{sarama.NewConfig()})
+}
+
+func (d driver) connect() sarama.Client {
+	return Must(sarama.NewClient([]string{Bootstrap()}, d.config))
+}
+
+func (d driver) admin() sarama.ClusterAdmin {
+	return Must(sarama.NewClusterAdminFromClient(d.connect()))
+}
+
+func (d driver) Create(topic string, partitions int32) {
+	Check(d.admin().CreateTopic(topic, &sarama.TopicDetail{NumPartitions: partitions, ReplicationFactor: 1}, false))
+}
+
+func (d driver) Delete(topic string) { Check(d.admin().DeleteTopic(topic)) }
+
+func (d driver) Topics() {
+	client := d.connect()
+	for _, name := range Must(client.Topics()) {
+		Emit([]any{name, len(Must(client.Partitions(name)))})
+	}
+}
+
+func (d driver) Produce(topic, codec string, acks int16) {
+	settings := &d.config.Producer
+	Check(settings.Compression.UnmarshalText([]byte(codec)))
+	settings.RequiredAcks = sarama.RequiredAcks(acks)
+	settings.Idempotent = acks == -1
+	settings.Partitioner = sarama.NewManualPartitioner
+	settings.Return.Successes = true
+	// sarama needs this for idempotence, and to keep the order otherwise.
+	d.config.Net.MaxOpenRequests = 1
+	producer := Must(sarama.NewAsyncProducerFromClient(d.connect()))
+	go func() {
+		for in := range Input {
+			message := &sarama.ProducerMessage{
+				Topic: topic, Partition: in.Partition, Timestamp: time.UnixMilli(in.Timestamp),
+				Key: sarama.ByteEncoder(Bytes(in.Key)), Value: sarama.ByteEncoder(Bytes(in.Value)),
+			}
+			for _, header := range in.Headers {
+				message.Headers = append(message.Headers, sarama.RecordHeader{Key: Bytes(header[0]), Value: Bytes(header[1])})
+			}
+			producer.Input() <- message
+		}
+		producer.AsyncClose()
+	}()
+	go func() {
+		for failure := range producer.Errors() {
+			Check(failure)
+		}
+	}()
+	for sent := range producer.Successes() {
+		Emit([]any{sent.Partition, sent.Offset})
+	}
+}
+
+func (d driver) Consume(topic string, count int64, offsets []int64) {
+	d.config.Consumer.Return.Errors = true
+	consumer := Must(sarama.NewConsumerFromClient(d.connect()))
+	messages := make(chan *sarama.ConsumerMessage)
+	for partition, offset := range offsets {
+		reader := Must(consumer.ConsumePartition(topic, int32(partition), offset))
+		go func() { Check(<-reader.Errors()) }()
+		go func() {
+			for message := range reader.Messages() {
+				messages <- message
+			}
+		}()
+	}
+	for range count {
+		got, headers := <-messages, [][2]*string{}
+		for _, header := range got.Headers {
+			headers = append(headers, [2]*string{Text(header.Key), Text(header.Value)})
+		}
+		Emit(Record{
+			Partition: got.Partition, Offset: got.Offset, Timestamp: got.Timestamp.UnixMilli(),
+			Key: Text(got.Key), Value: Text(got.Value), Headers: headers,
+		})
+	}
+}
+
+func (d driver) Offsets(topic string, partition int32, times []int64) {
+	client := d.connect()
+	for _, at := range times {
+		Emit(Must(client.GetOffset(topic, partition, at)))
+	}
+}

@@ -1,0 +1,139 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.fasterxml.jackson.databind.JsonNode;
+import com.fasterxml.jackson.databind.ObjectMapper;
+import java.io.BufferedReader;
+import java.io.InputStreamReader;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.concurrent.Future;
+import java.util.stream.IntStream;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.producer.KafkaProducer;
+import org.apache.kafka.clients.producer.ProducerRecord;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.serialization.StringDeserializer;
+import org.apache.kafka.common.serialization.StringSerializer;
+
+/** Drives Apache Kafka's Java client. The contract is in ../README.md. */
+public final class Driver {
+    private static final ObjectMapper JSON = new ObjectMapper();
+    private static final Map<String, Object> SETTINGS = new HashMap<>();
+
+    public static void main(String[] line) throws Exception {
+        SETTINGS.put("bootstrap.servers", line[0]);
+        var args = List.of(line).subList(2, line.length);
+        switch (line[1]) {
+            case "create" -> create(args.get(0), Integer.parseInt(args.get(1)));
+            case "delete" -> delete(args.get(0));
+            case "topics" -> topics();
+            case "produce" -> produce(args.get(0), args.get(1), args.get(2));
+            case "consume" -> consume(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
+            case "offsets" -> offsets(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
+            default -> throw new IllegalArgumentException("unknown command " + line[1]);
+        }
+    }
+
+    private static void create(String topic, int partitions) throws Exception {
+        try (var admin = Admin.create(SETTINGS)) {
+            admin.createTopics(List.of(new NewTopic(topic, partitions, (short) 1))).all().get();
+        }
+    }
+
+    private static void delete(String topic) throws Exception {
+        try (var admin = Admin.create(SETTINGS)) {
+            admin.deleteTopics(List.of(topic)).all().get();
+        }
+    }
+
+    private static void topics() throws Exception {
+        try (var admin = Admin.create(SETTINGS)) {
+            var topics = admin.describeTopics(admin.listTopics().names().get()).allTopicNames().get();
+            topics.forEach((name, topic) -> emit(List.of(name, topic.partitions().size())));
+        }
+    }
+
+    private static void produce(String topic, String codec, String acks) throws Exception {
+        SETTINGS.putAll(Map.of("compression.type", codec, "acks", acks, "enable.idempotence", acks.equals("-1")));
+        var input = new BufferedReader(new InputStreamReader(System.in, UTF_8));
+        var sends = new ArrayList<Future<?>>();
+        try (var producer = new KafkaProducer<>(SETTINGS, new StringSerializer(), new StringSerializer())) {
+            for (String line; (line = input.readLine()) != null; ) {
+                sends.add(producer.send(parseRecord(topic, JSON.readTree(line)), (sent, error) -> {
+                    if (error == null) {
+                        emit(List.of(sent.partition(), sent.offset()));
+                    }
+                }));
+            }
+            for (var send : sends) {
+                send.get();
+            }
+        }
+    }
+
+    private static ProducerRecord<String, String> parseRecord(String topic, JsonNode json) {
+        var record = new ProducerRecord<>(topic, json.get("partition").intValue(), json.get("timestamp").longValue(),
+            json.get("key").textValue(), json.get("value").textValue());
+        for (var header : json.get("headers")) {
+            var value = header.get(1).textValue();
+            record.headers().add(header.get(0).textValue(), value == null ? null : value.getBytes(UTF_8));
+        }
+        return record;
+    }
+
+    private static void consume(String topic, int count, List<Long> offsets) {
+        var partitions = IntStream.range(0, offsets.size()).mapToObj(at -> new TopicPartition(topic, at)).toList();
+        try (var consumer = consumer()) {
+            consumer.assign(partitions);
+            partitions.forEach(each -> consumer.seek(each, offsets.get(each.partition())));
+            while (count > 0) {
+                for (var record : consumer.poll(Duration.ofSeconds(1))) {
+                    var json = JSON.createObjectNode().put("partition", record.partition())
+                        .put("offset", record.offset()).put("timestamp", record.timestamp())
+                        .put("key", record.key()).put("value", record.value());
+                    var headers = json.putArray("headers");
+                    for (var header : record.headers()) {
+                        var value = header.value() == null ? null : new String(header.value(), UTF_8);
+                        headers.addArray().add(header.key()).add(value);
+                    }
+                    emit(json);
+                    count--;
+                }
+            }
+        }
+    }
+
+    private static void offsets(String topic, int index, List<Long> times) {
+        var partition = new TopicPartition(topic, index);
+        try (var consumer = consumer()) {
+            for (long time : times) {
+                if (time == -2) {
+                    emit(consumer.beginningOffsets(List.of(partition)).get(partition));
+                } else if (time == -1) {
+                    emit(consumer.endOffsets(List.of(partition)).get(partition));
+                } else {
+                    var found = consumer.offsetsForTimes(Map.of(partition, time)).get(partition);
+                    emit(found == null ? -1 : found.offset());
+                }
+            }
+        }
+    }
+
+    private static KafkaConsumer<String, String> consumer() {
+        SETTINGS.put("auto.offset.reset", "none");
+        return new KafkaConsumer<>(SETTINGS, new StringDeserializer(), new StringDeserializer());
+    }
+
+    private static List<Long> numbersFrom(int first, List<String> args) {
+        return args.stream().skip(first).map(Long::valueOf).toList();
+    }
+
+    private static void emit(Object value) {
+        System.out.writeBytes((JSON.valueToTree(value) + "\n").getBytes(UTF_8));
+    }
+}

@@ -1,0 +1,75 @@
+"""Drives librdkafka through confluent-kafka."""
+
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from contract import emit, emit_record, input_records, run
+
+
+def report_delivery(error, message):
+    if error:
+        sys.exit(str(error))
+    emit([message.partition(), message.offset()])
+
+
+class Driver:
+    def __init__(self, bootstrap):
+        self.settings = {"bootstrap.servers": bootstrap}
+
+    def consumer(self):
+        # The binding insists on a group id, even for assigned partitions.
+        unused_group = {"group.id": "unused", "enable.auto.commit": False}
+        return Consumer(self.settings | unused_group | {"auto.offset.reset": "error", "check.crcs": True})
+
+    def create(self, topic, partitions):
+        admin = AdminClient(self.settings)
+        admin.create_topics([NewTopic(topic, int(partitions), 1)])[topic].result()
+
+    def delete(self, topic):
+        admin = AdminClient(self.settings)
+        admin.delete_topics([topic])[topic].result()
+
+    def topics(self):
+        for name, topic in AdminClient(self.settings).list_topics().topics.items():
+            emit([name, len(topic.partitions)])
+
+    def produce(self, topic, codec, acks):
+        chosen = {"compression.type": codec, "acks": acks, "enable.idempotence": acks == "-1"}
+        producer = Producer(self.settings | chosen, on_delivery=report_delivery)
+
+        def send_all():
+            for partition, timestamp, key, value, headers in input_records():
+                producer.produce(topic, value, key, partition, timestamp=timestamp, headers=headers)
+
+        # Deliveries are reported only while this thread polls.
+        with ThreadPoolExecutor() as pool:
+            sending = pool.submit(send_all)
+            while not sending.done():
+                producer.poll(0.02)
+            sending.result()
+        producer.flush()
+
+    def consume(self, topic, count, *offsets):
+        consumer = self.consumer()
+        consumer.assign([TopicPartition(topic, at, int(offset)) for at, offset in enumerate(offsets)])
+        for _ in range(int(count)):
+            got = consumer.poll()
+            if got.error():
+                raise KafkaException(got.error())
+            emit_record(got.partition(), got.offset(), got.timestamp()[1], got.key(), got.value(), got.headers())
+        consumer.close()
+
+    def offsets(self, topic, partition, *times):
+        consumer = self.consumer()
+        for time in times:
+            (found,) = consumer.offsets_for_times([TopicPartition(topic, int(partition), int(time))])
+            if found.error:
+                raise KafkaException(found.error)
+            emit(found.offset)
+        consumer.close()
+
+
+run(Driver)

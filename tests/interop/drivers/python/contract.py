@@ -1,0 +1,43 @@
+"""The part of the drivers' contract (../README.md) that the Python drivers share."""
+
+import json
+import sys
+
+
+def run(driver):
+    bootstrap, command, *arguments = sys.argv[1:]
+    getattr(driver(bootstrap), command)(*arguments)
+
+
+def emit(value):
+    # One write, because clients report from their own threads.
+    sys.stdout.write(json.dumps(value) + "\n")
+    sys.stdout.flush()
+
+
+def to_bytes(text):
+    return None if text is None else text.encode()
+
+
+def to_text(data):
+    return None if data is None else data.decode()
+
+
+def input_records():
+    """Yields (partition, timestamp, key, value, headers)."""
+    for each in map(json.loads, sys.stdin):
+        headers = [(name, to_bytes(value)) for name, value in each["headers"]]
+        yield each["partition"], each["timestamp"], to_bytes(each["key"]), to_bytes(each["value"]), headers
+
+
+def emit_record(partition, offset, timestamp, key, value, headers):
+    emit(
+        {
+            "partition": partition,
+            "offset": offset,
+            "timestamp": timestamp,
+            "key": to_text(key),
+            "value": to_text(value),
+            "headers": [(name, to_text(data)) for name, data in headers or []],
+        }
+    )

@@ -1,0 +1,64 @@
+"""Drives kafka-python."""
+
+from contextlib import closing
+from itertools import islice
+
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+
+from contract import emit, emit_record, input_records, run
+
+
+class Driver:
+    def __init__(self, bootstrap):
+        self.bootstrap = bootstrap
+
+    def open(self, client, **settings):
+        return closing(client(bootstrap_servers=self.bootstrap, **settings))
+
+    def create(self, topic, partitions):
+        with self.open(KafkaAdminClient) as admin:
+            admin.create_topics({topic: {"num_partitions": int(partitions), "replication_factor": 1}})
+
+    def delete(self, topic):
+        with self.open(KafkaAdminClient) as admin:
+            admin.delete_topics([topic])
+
+    def topics(self):
+        with self.open(KafkaAdminClient) as admin:
+            for topic in admin.describe_topics():
+                emit([topic["name"], len(topic["partitions"])])
+
+    def produce(self, topic, codec, acks):
+        codec = None if codec == "none" else codec
+        with self.open(KafkaProducer, compression_type=codec, acks=int(acks), enable_idempotence=acks == "-1") as out:
+            sends = [
+                out.send(topic, value, key, headers, partition, timestamp).add_callback(
+                    lambda sent: emit([sent.partition, sent.offset])
+                )
+                for partition, timestamp, key, value, headers in input_records()
+            ]
+            for each in sends:
+                each.get()
+
+    def consume(self, topic, count, *offsets):
+        starts = {TopicPartition(topic, at): int(offset) for at, offset in enumerate(offsets)}
+        with self.open(KafkaConsumer, auto_offset_reset="none") as consumer:
+            consumer.assign(list(starts))
+            for partition, offset in starts.items():
+                consumer.seek(partition, offset)
+            for got in islice(consumer, int(count)):
+                emit_record(got.partition, got.offset, got.timestamp, got.key, got.value, got.headers)
+
+    def offsets(self, topic, partition, *times):
+        wanted = TopicPartition(topic, int(partition))
+        with self.open(KafkaConsumer) as consumer:
+            ends = {-2: consumer.beginning_offsets, -1: consumer.end_offsets}
+            for time in map(int, times):
+                if time in ends:
+                    emit(ends[time]([wanted])[wanted])
+                else:
+                    found = consumer.offsets_for_times({wanted: time})[wanted]
+                    emit(found.offset if found else -1)
+
+
+run(Driver)

@@ -1,0 +1,92 @@
+"""A broker process on free loopback ports: Quoll or Apache Kafka, from the same properties."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+import subprocess
+
+from harness.connection import Connection, eventually
+from harness.paths import KAFKA_SCRIPT, REPOSITORY
+
+# Tests are short: a quick start matters more than peak speed.
+QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+
+
+@functools.cache
+def quoll_binary():
+    if binary := os.environ.get("QUOLL_BIN"):
+        return binary
+    build = ["cargo", "build", "--locked", "--message-format=json-render-diagnostics"]
+    messages = map(json.loads, subprocess.check_output(build, cwd=REPOSITORY).splitlines())
+    (binary,) = filter(None, (message.get("executable") for message in messages))
+    return binary
+
+
+def free_ports(count):
+    with contextlib.ExitStack() as stack:
+        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in held]
+
+
+class Broker:
+    def __init__(self, kind, folder):
+        self.kind = kind
+        self.port, controller_port = free_ports(2)
+        self.address = f"127.0.0.1:{self.port}"
+        self.log = folder / "broker.log"
+        self.properties = folder / "server.properties"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "listeners": f"PLAINTEXT://{self.address},CONTROLLER://127.0.0.1:{controller_port}",
+            "controller.listener.names": "CONTROLLER",
+            "controller.quorum.voters": f"1@127.0.0.1:{controller_port}",
+            "log.dirs": folder / "data",
+            "offsets.topic.replication.factor": 1,
+        }
+        self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+
+    def __enter__(self):
+        self.start()
+        return self
+
+    def __exit__(self, *_):
+        try:
+            if self.kind == "quoll":
+                self.process.terminate()
+                assert self.process.wait(30) == 0, self._last_words()
+        finally:
+            self.kill()
+
+    def start(self):
+        # Quoll would take the caller's KAFKA_* variables for settings.
+        env = {name: value for name, value in os.environ.items() if not name.startswith("KAFKA_")}
+        if self.kind == "kafka":
+            command = [KAFKA_SCRIPT]
+            env["KAFKA_HEAP_OPTS"] = "-Xmx512m"
+            env["KAFKA_JVM_PERFORMANCE_OPTS"] = " ".join(QUICK_JVM)
+        else:
+            command = [quoll_binary(), "start"]
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen([*command, self.properties], env=env, stdout=log, stderr=log)
+        try:
+            eventually(self._is_serving, f"{self.kind} to start (see {self.log})", seconds=120)
+        except BaseException:
+            self.kill()
+            raise
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    def _is_serving(self):
+        assert self.process.poll() is None, self._last_words()
+        with contextlib.suppress(OSError), Connection(self.port) as connection:
+            return bool(connection.call("Metadata", 1, topics=[]).brokers)
+        return False
+
+    def _last_words(self):
+        log = self.log.read_text(errors="replace")[-4000:]
+        return f"{self.kind} ended with status {self.process.returncode}:\n{log}"
