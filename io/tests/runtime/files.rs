@@ -6,7 +6,7 @@ use std::path::Path;
 use futures_util::future::try_join_all;
 use quoll_io::runtime::{BLOCK_BYTES, File, OpenMode, Runtime};
 
-use crate::support::{pattern, write};
+use crate::support::{create, pattern, write};
 
 contract! {
     written_bytes_are_read_at_any_position,
@@ -19,15 +19,9 @@ contract! {
     a_folder_is_locked_once,
 }
 
-async fn create<R: Runtime>(path: &Path, bytes: &[u8]) -> R::File {
-    let file = R::open(path, OpenMode::Create).await.unwrap();
-    write(&file, 0, bytes).await.unwrap();
-    file
-}
-
 async fn written_bytes_are_read_at_any_position<R: Runtime>(folder: &Path) {
     let bytes = pattern(3 * BLOCK_BYTES);
-    drop(create::<R>(&folder.join("a"), &bytes).await);
+    drop(create::<R>(folder.join("a"), &bytes).await);
     let file = R::open(&folder.join("a"), OpenMode::Existing).await.unwrap();
     file.sync().await.unwrap();
     assert_eq!(file.size().await.unwrap(), bytes.len() as u64);
@@ -57,7 +51,7 @@ async fn many_writes_can_be_in_flight<R: Runtime>(folder: &Path) {
 }
 
 async fn creating_empties_a_file<R: Runtime>(folder: &Path) {
-    let old = create::<R>(&folder.join("a"), &[1; BLOCK_BYTES]).await;
+    let old = create::<R>(folder.join("a"), &[1; BLOCK_BYTES]).await;
     let new = R::open(&folder.join("a"), OpenMode::Create).await.unwrap();
     assert_eq!((old.size().await.unwrap(), new.size().await.unwrap()), (0, 0));
 }
@@ -78,7 +72,7 @@ async fn folders_are_made_listed_renamed_and_removed<R: Runtime>(folder: &Path) 
     for name in ["c/d/e", "a", "b", "a"] {
         R::create_dir(&folder.join(name)).await.unwrap();
     }
-    create::<R>(&folder.join("c/d/file"), &[1; BLOCK_BYTES]).await;
+    create::<R>(folder.join("c/d/file"), &[1; BLOCK_BYTES]).await;
     R::sync_dir(&folder.join("c/d")).await.unwrap();
     assert_eq!(R::list_dir(folder).await.unwrap(), ["a", "b", "c"]);
     assert_eq!(R::rename(&folder.join("a"), &folder.join("c")).await.unwrap_err().kind(), ErrorKind::DirectoryNotEmpty);

@@ -32,6 +32,11 @@ macro_rules! contract {
 }
 
 mod files;
+mod glommio_startup;
+mod glommio_traps;
+mod simulated_disk;
+mod simulated_network;
+mod simulated_world;
 mod sockets;
 mod support;
 mod tasks;

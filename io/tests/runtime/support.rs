@@ -1,11 +1,16 @@
 //! What several of these tests need.
 
+use std::collections::BTreeSet;
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::path::Path;
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::BytesMut;
-use quoll_io::runtime::{File, Listener, Runtime, Stream};
+use futures_util::FutureExt;
+use quoll_io::runtime::sim::World;
+use quoll_io::runtime::{File, Listener, OpenMode, Runtime, Stream};
 
 pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)
@@ -46,4 +51,20 @@ pub(crate) async fn connected_pair<R: Runtime>() -> (R::Stream, R::Stream) {
     let listener = listen_on_loopback::<R>();
     let client = R::connect(listener.local_addr()).await.unwrap();
     (client, R::attach(listener.accept().await.unwrap().0))
+}
+
+pub(crate) async fn create<R: Runtime>(path: impl AsRef<Path>, bytes: &[u8]) -> R::File {
+    let file = R::open(path.as_ref(), OpenMode::Create).await.unwrap();
+    write(&file, 0, bytes).await.unwrap();
+    file
+}
+
+/// Polls once, and returns whether `work` still waits.
+pub(crate) async fn is_pending(mut work: impl Future + Unpin) -> bool {
+    poll_fn(|context| Poll::Ready(work.poll_unpin(context).is_pending())).await
+}
+
+/// What `scenario` returns for each of many seeds, without repeats.
+pub(crate) fn outcomes<T: Ord>(scenario: impl AsyncFn(World) -> T) -> Vec<T> {
+    (0..200).map(|seed| World::run(seed, &scenario)).collect::<BTreeSet<_>>().into_iter().collect()
 }

@@ -30,8 +30,17 @@ pub(super) fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-pub(super) fn lock(folder: &Path) -> io::Result<File> {
+pub(super) fn lock(folder: &Path) -> io::Result<Lock> {
     let folder = File::open(folder)?;
     folder.try_lock()?;
-    Ok(folder)
+    Ok(Lock(folder))
+}
+
+pub struct Lock(File);
+
+impl Drop for Lock {
+    /// Closing alone would leave the lock with any child process that is just starting.
+    fn drop(&mut self) {
+        let _ = self.0.unlock();
+    }
 }

@@ -48,7 +48,7 @@ impl Runtime for Glommio {
     type Stream = socket::TcpStream;
     type Listener = socket::TcpListener;
     type Socket = socket2::Socket;
-    type Lock = fs::File;
+    type Lock = folders::Lock;
 
     fn now() -> Instant {
         timers::now()

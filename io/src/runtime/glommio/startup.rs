@@ -20,6 +20,8 @@ const IO_MEMORY_BYTES: usize = 64 << 10;
 /// moment, glommio goes to sleep with the task still ready. So it must never fire, and shards time their own slices.
 const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+const REGISTER_PROBE: libc::c_uint = 8;
+
 pub(super) fn executor() -> io::Result<LocalExecutor> {
     let memlock_bytes = host::raise_limit(Resource::Memlock);
     let explain = |error| explain(error, memlock_bytes);
@@ -42,6 +44,11 @@ fn probe_io_uring() -> io::Result<()> {
     let ring = unsafe { OwnedFd::from_raw_fd(ring as RawFd) };
     // SAFETY: this submits nothing, waits for nothing and passes no memory.
     check(unsafe { libc::syscall(libc::SYS_io_uring_enter, ring.as_raw_fd(), 0, 0, 0, 0_usize, 0_usize) })?;
+    let mut probe = [0_u32; 4];
+    // SAFETY: `probe` has the size and alignment of an `io_uring_probe` with no operations, which is what we ask for.
+    check(unsafe {
+        libc::syscall(libc::SYS_io_uring_register, ring.as_raw_fd(), REGISTER_PROBE, probe.as_mut_ptr(), 0)
+    })?;
     Ok(())
 }
 

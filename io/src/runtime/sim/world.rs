@@ -25,8 +25,12 @@ impl World {
         let explain = |panic: Box<dyn Any + Send>| {
             let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
             state::with(|state| {
-                let (time, machine) = (state.clock.now().0, &state.network.hosts[state.scheduler.current.machine].name);
-                format!("seed {seed} failed at {time:?}, with {machine} the last to run: {}", text.unwrap_or("a panic"))
+                let (time_ms, machine) =
+                    (state.clock.now().0.as_millis(), &state.network.hosts[state.scheduler.current.machine].name);
+                format!(
+                    "seed {seed} failed at {time_ms} ms, with {machine} the last to run: {}",
+                    text.unwrap_or("a panic")
+                )
             })
         };
         let outcome = catch_unwind(AssertUnwindSafe(|| drive(scenario(Self(PhantomData))))).map_err(explain);
