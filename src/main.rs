@@ -1,1 +1,51 @@
-fn main() {}
+//! The `quoll` command line. Each subcommand has a file of its own.
+
+mod bench;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Parser;
+use clap::error::ErrorKind;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+
+#[derive(Parser)]
+#[command(name = "quoll", version, about)]
+enum Command {
+    /// Measure the throughput and latency of any Kafka-protocol broker or cluster
+    Bench(bench::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::try_parse() {
+        Ok(Command::Bench(arguments)) => bench::run(arguments),
+        Err(error) => return refuse(&error),
+    };
+    outcome.map_or_else(|error| fail(&format!("{error:#}"), FAILED), |()| ExitCode::SUCCESS)
+}
+
+/// Prints help in full, and a mistake without the usage text that clap puts after it.
+fn refuse(error: &clap::Error) -> ExitCode {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.exit();
+    }
+    let text = error.to_string();
+    let paragraphs = text.trim_start_matches("error: ").split("\n\n");
+    let message: Vec<_> =
+        paragraphs.take_while(|text| !text.starts_with("Usage:") && !text.starts_with("For more")).collect();
+    fail(&message.join(";"), BAD_USAGE)
+}
+
+/// Prints one line, whatever a user or a broker has put into the message.
+fn fail(message: &str, status: u8) -> ExitCode {
+    let words: Vec<_> =
+        message.split(|letter: char| letter == ' ' || letter.is_control()).filter(|word| !word.is_empty()).collect();
+    // With standard error closed, the status is all that is left to say.
+    let _ = writeln!(io::stderr(), "error: {}", words.join(" "));
+    ExitCode::from(status)
+}

@@ -4,7 +4,7 @@ use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 use std::time::Duration;
 
-use bytes::{BufMut, Bytes};
+use bytes::Bytes;
 use quoll_io::runtime::{Glommio, Instant, Listener, Runtime};
 use quoll_net::client::{Address, Cluster, Connection, Error, Target};
 use quoll_net::frames::{FrameReader, write_chunks};
@@ -12,17 +12,12 @@ use quoll_wire::ResponseError;
 use quoll_wire::messages::api_versions_response::ApiVersion;
 use quoll_wire::messages::metadata_response::*;
 use quoll_wire::messages::*;
-use quoll_wire::protocol::{Encodable, HeaderVersion, decode_request_header_from_buffer};
+use quoll_wire::protocol::{Encodable, decode_request_header_from_buffer};
+use quoll_wire::response::{self, ReplyTo};
 
-fn answer<T: Encodable + HeaderVersion>(request: &RequestHeader, response: T) -> Option<Bytes> {
-    let (mut body, version) = (Vec::new(), request.request_api_version);
-    let header = ResponseHeader::default().with_correlation_id(request.correlation_id);
-    header.encode(&mut body, T::header_version(version)).unwrap();
-    response.encode(&mut body, version).unwrap();
-    let mut frame = Vec::new();
-    frame.put_u32(body.len() as u32);
-    frame.extend(body);
-    Some(frame.into())
+fn answer(request: &RequestHeader, body: impl Encodable) -> Option<Bytes> {
+    let (key, version) = (request.request_api_key.try_into().unwrap(), request.request_api_version);
+    Some(response::encode(ReplyTo { key, version, correlation_id: request.correlation_id }, &body).unwrap())
 }
 
 /// A broker that offers Metadata up to 9 and InitProducerId up to 99, and leaves their answers to `script`.

@@ -1,0 +1,116 @@
+//! What the threads of a run share. Workers post their counts here, and the conductor posts the start and the stop.
+
+use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::Duration;
+
+use quoll_io::runtime::Instant;
+
+use crate::Workload;
+use crate::sample::Sample;
+
+/// How often a thread that waits looks at the board.
+pub(crate) const GLANCE: Duration = Duration::from_millis(20);
+
+pub(crate) struct Board {
+    pub workload: Workload,
+    pub topic: String,
+    pub ready_workers: AtomicUsize,
+    pub start: OnceLock<Instant>,
+    /// From the start. No record is due after it.
+    pub stop_ns: OnceLock<u64>,
+    pub finished_producers: AtomicUsize,
+    pub unsent_records: AtomicU64,
+    pub is_over: AtomicBool,
+    /// The first thing that went wrong, which ends the run.
+    pub failure: OnceLock<String>,
+    /// One for each worker, so no two of them contend.
+    tallies: Vec<Mutex<Tally>>,
+}
+
+pub(crate) struct Tally {
+    /// Since the conductor last took it.
+    pub sample: Sample,
+    written_records: u64,
+    pub partitions: Vec<PartitionTally>,
+}
+
+/// Since the start of the run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct PartitionTally {
+    pub written: u64,
+    pub read: u64,
+    /// The offset after the last record that was acknowledged.
+    pub end_offset: i64,
+    last_ack_ns: u64,
+}
+
+impl Tally {
+    /// Counts an acknowledged batch that was ready to send at `ripe_ns`. `due_ns` has runs of a time and a count.
+    pub(crate) fn count_written(&mut self, partition: usize, ripe_ns: u64, due_ns: &[(u64, u64)], now_ns: u64) {
+        let partition = &mut self.partitions[partition];
+        for &(due_ns, records) in due_ns {
+            self.sample.produce_ns.saturating_record_n(now_ns.saturating_sub(due_ns), records);
+            partition.written += records;
+            self.written_records += records;
+        }
+        let pause_ns = now_ns.saturating_sub(ripe_ns.max(partition.last_ack_ns));
+        partition.last_ack_ns = now_ns;
+        self.sample.longest_pause_ns = self.sample.longest_pause_ns.max(pause_ns);
+        self.sample.batches += 1;
+    }
+}
+
+impl Board {
+    pub(crate) fn new(workload: Workload, topic: String) -> Self {
+        let partitions = vec![PartitionTally::default(); workload.partitions];
+        let tally = |_| Tally { sample: Sample::default(), written_records: 0, partitions: partitions.clone() };
+        Self {
+            tallies: (0..workload.threads).map(tally).map(Mutex::new).collect(),
+            workload,
+            topic,
+            ready_workers: AtomicUsize::new(0),
+            start: OnceLock::new(),
+            stop_ns: OnceLock::new(),
+            finished_producers: AtomicUsize::new(0),
+            unsent_records: AtomicU64::new(0),
+            is_over: AtomicBool::new(false),
+            failure: OnceLock::new(),
+        }
+    }
+
+    pub(crate) fn tally(&self, worker: usize) -> MutexGuard<'_, Tally> {
+        self.tallies[worker].lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tallies(&self) -> impl Iterator<Item = MutexGuard<'_, Tally>> {
+        (0..self.tallies.len()).map(|worker| self.tally(worker))
+    }
+
+    pub(crate) fn take_sample(&self) -> Sample {
+        let mut all = Sample::default();
+        for worker in 0..self.tallies.len() {
+            let mut sample = Sample::default();
+            std::mem::swap(&mut sample, &mut self.tally(worker).sample);
+            all.add(&sample);
+        }
+        all
+    }
+
+    pub(crate) fn written_bytes(&self) -> u64 {
+        self.tallies().map(|tally| tally.written_records).sum::<u64>() * self.workload.record_size as u64
+    }
+
+    /// Each partition's counts, over all workers.
+    pub(crate) fn partitions(&self) -> Vec<PartitionTally> {
+        let mut totals = vec![PartitionTally::default(); self.workload.partitions];
+        for tally in self.tallies() {
+            for (total, part) in totals.iter_mut().zip(&tally.partitions) {
+                total.written += part.written;
+                total.read += part.read;
+                total.end_offset = total.end_offset.max(part.end_offset);
+            }
+        }
+        totals
+    }
+}
