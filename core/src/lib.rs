@@ -1,4 +1,6 @@
 //! The broker's rules, as pure state machines.
 
 pub mod ids;
+pub mod metadata;
+pub mod producers;
 pub mod settings;

@@ -1,0 +1,74 @@
+//! What nodes ask of the controller, and how its leader decides.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_wire::ResponseError;
+use uuid::Uuid;
+
+use super::{Metadata, NewTopic, Node, Record};
+use crate::ids::{NodeId, TopicId};
+
+const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Change {
+    Register(Node),
+    CreateTopic(NewTopic),
+    DeleteTopic(TopicId),
+    TakeProducerIds,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Outcome {
+    Done,
+    ProducerIds(Range<i64>),
+}
+
+/// Why nothing was changed, as a client is told.
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize, thiserror::Error)]
+#[error("{message}")]
+pub struct Refusal {
+    pub code: i16,
+    pub message: String,
+}
+
+impl Refusal {
+    pub fn new(error: ResponseError, message: impl Into<String>) -> Self {
+        Self { code: error.code(), message: message.into() }
+    }
+}
+
+/// What the leader knows that is not in the log.
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    /// The nodes that answer, each with the folder that it runs on.
+    pub live: BTreeSet<(NodeId, Uuid)>,
+}
+
+impl Facts {
+    pub(super) fn is_live(&self, node: &Node) -> bool {
+        self.live.contains(&(node.id, node.folder))
+    }
+}
+
+pub(super) type Decision = Result<(Vec<Record>, Outcome), Refusal>;
+
+impl Metadata {
+    /// The records that carry a change out. They must be applied before the next change is decided.
+    pub fn decide(&self, change: &Change, facts: &Facts) -> Decision {
+        match change {
+            Change::Register(node) => Ok((vec![Record::Node(node.clone())], Outcome::Done)),
+            Change::CreateTopic(topic) => self.create_topic(topic, facts),
+            Change::DeleteTopic(id) if self.topics.contains_key(id) => {
+                Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))
+            }
+            Change::DeleteTopic(_) => Err(Refusal::new(ResponseError::UnknownTopicId, "No topic has this id.")),
+            Change::TakeProducerIds => {
+                let block = self.next_producer_id..self.next_producer_id.saturating_add(PRODUCER_IDS_PER_BLOCK);
+                Ok((vec![Record::ProducerIds(block.end)], Outcome::ProducerIds(block)))
+            }
+        }
+    }
+}

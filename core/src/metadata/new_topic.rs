@@ -1,0 +1,148 @@
+//! The rules for creating a topic, checked in Kafka's order.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_wire::ResponseError;
+
+use super::change::Decision;
+use super::placement::Placer;
+use super::{Facts, Metadata, Outcome, Record, Refusal, Topic};
+use crate::ids::{NodeId, TopicId};
+use crate::settings::{Overrides, check_topic_overrides};
+
+const MAX_NAME_LEN: usize = 249;
+/// In one topic, when it is created. Kafka has the same limit.
+const MAX_PARTITIONS: usize = 10_000;
+/// Bounds the memory that replicas at rest take.
+const MAX_REPLICAS_PER_NODE: u32 = 100_000;
+const MAX_OVERRIDE_BYTES: usize = 32 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct NewTopic {
+    pub name: String,
+    /// Chosen by the node that asks, so that asking twice creates one topic.
+    pub id: TopicId,
+    pub overrides: Overrides,
+    pub layout: Layout,
+    pub validate_only: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Layout {
+    Counts {
+        partitions: i32,
+        replication_factor: i16,
+    },
+    /// Each partition's nodes, with its preferred leader first.
+    Assigned(Vec<Vec<NodeId>>),
+}
+
+pub fn is_internal(topic: &str) -> bool {
+    matches!(topic, "__consumer_offsets" | "__transaction_state" | "__share_group_state")
+}
+
+pub fn check_topic_name(name: &str) -> Result<(), Refusal> {
+    let reason = if name.is_empty() || name.len() > MAX_NAME_LEN {
+        format!("A topic name has 1 to {MAX_NAME_LEN} characters, and this one has {}.", name.len())
+    } else if name == "." || name == ".." {
+        format!("A topic cannot be named {name:?}.")
+    } else if !name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte)) {
+        format!("The topic name {name:?} has characters other than ASCII letters, digits, '.', '_' and '-'.")
+    } else {
+        return Ok(());
+    };
+    Err(Refusal::new(ResponseError::InvalidTopicException, reason))
+}
+
+impl Metadata {
+    pub(super) fn create_topic(&self, new: &NewTopic, facts: &Facts) -> Decision {
+        if self.topics.contains_key(&new.id) {
+            return Ok((Vec::new(), Outcome::Done));
+        }
+        self.check_name_is_free(&new.name)?;
+        check_overrides(&new.overrides).map_err(|reason| Refusal::new(ResponseError::InvalidConfig, reason))?;
+
+        let mut placer = Placer::new(self, facts);
+        let partitions = match &new.layout {
+            &Layout::Counts { partitions, replication_factor } => {
+                let factor = self.check_factor(replication_factor)?;
+                (0..check_count(partitions.into())?).map(|_| placer.spread(factor)).collect()
+            }
+            Layout::Assigned(assignment) => {
+                check_count(assignment.len() as i64)?;
+                self.check_assignment(assignment)?;
+                assignment.iter().map(|nodes| placer.assign(nodes)).collect()
+            }
+        };
+        if let Some(node) = placer.node_with_more_than(MAX_REPLICAS_PER_NODE) {
+            let reason = format!("Node {node} would hold more than {MAX_REPLICAS_PER_NODE} partitions.");
+            return Err(Refusal::new(ResponseError::PolicyViolation, reason));
+        }
+        let topic = Topic { name: new.name.clone(), id: new.id, overrides: new.overrides.clone(), partitions };
+        let records = if new.validate_only { Vec::new() } else { vec![Record::TopicCreated(Arc::new(topic))] };
+        Ok((records, Outcome::Done))
+    }
+
+    fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
+        check_topic_name(name)?;
+        if name == "__cluster_metadata" {
+            return Err(Refusal::new(ResponseError::InvalidRequest, format!("The name {name:?} is reserved.")));
+        }
+        match self.topic_like(name) {
+            None => Ok(()),
+            Some(topic) if topic.name == name => {
+                Err(Refusal::new(ResponseError::TopicAlreadyExists, format!("Topic '{name}' already exists.")))
+            }
+            Some(topic) => Err(Refusal::new(
+                ResponseError::InvalidTopicException,
+                format!("The name {name:?} differs from that of topic {:?} only in '.' and '_'.", topic.name),
+            )),
+        }
+    }
+
+    fn check_factor(&self, factor: i16) -> Result<usize, Refusal> {
+        let brokers = self.brokers().count();
+        usize::try_from(factor).ok().filter(|factor| (1..=brokers).contains(factor)).ok_or_else(|| {
+            let reason = format!("The replication factor is {factor}, and the cluster has {brokers} broker(s).");
+            Refusal::new(ResponseError::InvalidReplicationFactor, reason)
+        })
+    }
+
+    fn check_assignment(&self, assignment: &[Vec<NodeId>]) -> Result<(), Refusal> {
+        for (partition, nodes) in assignment.iter().enumerate() {
+            let is_broker = |id: &NodeId| self.nodes.get(id).is_some_and(|node| node.is_broker);
+            let fault = if nodes.is_empty() {
+                "has no replica".into()
+            } else if let Some(node) = nodes.iter().find(|node| !is_broker(node)) {
+                format!("names node {node}, which is not a broker of this cluster")
+            } else if nodes.iter().collect::<BTreeSet<_>>().len() < nodes.len() {
+                "names a broker twice".into()
+            } else if nodes.len() != assignment[0].len() {
+                "has another number of replicas than partition 0".into()
+            } else {
+                continue;
+            };
+            let reason = format!("The assignment of partition {partition} {fault}.");
+            return Err(Refusal::new(ResponseError::InvalidReplicaAssignment, reason));
+        }
+        Ok(())
+    }
+}
+
+fn check_overrides(overrides: &Overrides) -> Result<(), String> {
+    if overrides.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_OVERRIDE_BYTES {
+        return Err(format!("A topic's settings may take up to {MAX_OVERRIDE_BYTES} bytes."));
+    }
+    check_topic_overrides(overrides)
+}
+
+fn check_count(partitions: i64) -> Result<usize, Refusal> {
+    let error = match usize::try_from(partitions) {
+        Ok(count @ 1..=MAX_PARTITIONS) => return Ok(count),
+        Ok(0) | Err(_) => ResponseError::InvalidPartitions,
+        Ok(_) => ResponseError::PolicyViolation,
+    };
+    Err(Refusal::new(error, format!("A new topic has 1 to {MAX_PARTITIONS} partitions, not {partitions}.")))
+}

@@ -1,0 +1,55 @@
+//! The controller's log records. They are stored, so variants are only ever added, at the end.
+
+use std::sync::Arc;
+
+use borsh::{BorshDeserialize, BorshSerialize};
+
+use super::{Metadata, Node, Placement, Topic, folded};
+use crate::ids::{GroupId, ReplicaId, TopicId};
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub enum Record {
+    Node(Node),
+    TopicCreated(Arc<Topic>),
+    TopicDeleted(TopicId),
+    /// Producer ids below this are taken.
+    ProducerIds(i64),
+}
+
+impl Metadata {
+    pub fn apply(&mut self, record: &Record) {
+        match record {
+            Record::Node(node) => {
+                self.nodes.insert(node.id, node.clone());
+            }
+            Record::TopicCreated(topic) => {
+                topic.partitions.iter().for_each(|placement| self.count_in(placement));
+                self.topic_ids.insert(folded(&topic.name), topic.id);
+                self.topics.insert(topic.id, topic.clone());
+            }
+            Record::TopicDeleted(id) => {
+                if let Some(topic) = self.topics.remove(id) {
+                    topic.partitions.iter().for_each(|placement| self.count_out(placement));
+                    self.topic_ids.remove(&folded(&topic.name));
+                }
+            }
+            Record::ProducerIds(next) => self.next_producer_id = *next,
+        }
+    }
+
+    fn count_in(&mut self, placement: &Placement) {
+        self.next_group = self.next_group.max(GroupId(placement.group.0.saturating_add(1)));
+        for member in placement.members() {
+            self.next_replica = self.next_replica.max(ReplicaId(member.replica.0.saturating_add(1)));
+        }
+        for (rank, member) in placement.voters.iter().enumerate() {
+            self.loads.entry(member.node).or_default().role(rank).add(member.slot);
+        }
+    }
+
+    fn count_out(&mut self, placement: &Placement) {
+        for (rank, member) in placement.voters.iter().enumerate() {
+            self.loads.entry(member.node).or_default().role(rank).remove();
+        }
+    }
+}

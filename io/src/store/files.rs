@@ -1,0 +1,118 @@
+//! Files that know their path, and a bounded set of those that are open.
+
+use std::cell::RefCell;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hashlink::LinkedHashMap;
+use quoll_core::ids::ReplicaId;
+use rustc_hash::FxBuildHasher;
+
+use super::error::{Context, Result};
+use crate::runtime::{BLOCK_BYTES, File, Instant, OpenMode, Runtime};
+
+pub(super) struct NamedFile<R: Runtime> {
+    pub(super) path: PathBuf,
+    file: R::File,
+}
+
+impl<R: Runtime> NamedFile<R> {
+    pub(super) async fn open(path: PathBuf, mode: OpenMode) -> Result<Self> {
+        let file = R::open(&path, mode).await.during("open", &path)?;
+        Ok(Self { path, file })
+    }
+
+    /// Durably writes `parts` one after the other, and zeros up to the next block. Returns the padded length.
+    pub(super) async fn write(&self, position: u64, parts: &[&[u8]]) -> Result<u64> {
+        self.write_with(position, parts.iter().map(|part| part.len()).sum(), |mut target| {
+            for part in parts {
+                put(&mut target, part);
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn write_with(&self, position: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<u64> {
+        let padded = len.next_multiple_of(BLOCK_BYTES);
+        let mut buffer = self.file.buffer(padded);
+        let (content, padding) = buffer.as_mut().split_at_mut(len);
+        fill(content);
+        padding.fill(0);
+        self.file.write_at(buffer, position).await.during("write", &self.path)?;
+        Ok(padded as u64)
+    }
+
+    pub(super) async fn read(&self, position: u64, len: usize) -> Result<Bytes> {
+        self.file.read_at(position, len).await.during("read", &self.path)
+    }
+
+    pub(super) async fn size(&self) -> Result<u64> {
+        self.file.size().await.during("measure", &self.path)
+    }
+
+    pub(super) async fn sync(&self) -> Result<()> {
+        self.file.sync().await.during("flush", &self.path)
+    }
+
+    pub(super) async fn allocate(&self, len: u64) -> Result<()> {
+        self.file.allocate(len).await.during("reserve space for", &self.path)
+    }
+
+    pub(super) fn is_direct(&self) -> bool {
+        self.file.is_direct()
+    }
+}
+
+/// Copies `bytes` to the start of `target`, and moves that start past them.
+pub(super) fn put(target: &mut &mut [u8], bytes: &[u8]) {
+    target.split_off_mut(..bytes.len()).expect("the buffer was sized for its parts").copy_from_slice(bytes);
+}
+
+pub(super) async fn sync_dir<R: Runtime>(path: &Path) -> Result<()> {
+    R::sync_dir(path).await.during("flush", path)
+}
+
+/// Each segment by its replica and number.
+type Key = (ReplicaId, u64);
+
+/// The segments used last. One that is dropped from here closes when its last read or write ends.
+pub(super) struct OpenSegments<R: Runtime> {
+    limit: usize,
+    by_last_use: RefCell<LinkedHashMap<Key, OpenSegment<R>, FxBuildHasher>>,
+}
+
+struct OpenSegment<R: Runtime> {
+    file: Rc<NamedFile<R>>,
+    last_use: Instant,
+}
+
+impl<R: Runtime> OpenSegments<R> {
+    pub(super) fn new(limit: usize) -> Self {
+        Self { limit, by_last_use: RefCell::default() }
+    }
+
+    pub(super) async fn open(&self, key: Key, mode: OpenMode, path: impl Fn() -> PathBuf) -> Result<Rc<NamedFile<R>>> {
+        let known = self.by_last_use.borrow_mut().remove(&key).filter(|_| mode == OpenMode::Existing);
+        let file = match known {
+            Some(segment) => segment.file,
+            None => Rc::new(NamedFile::open(path(), mode).await?),
+        };
+        let mut open = self.by_last_use.borrow_mut();
+        open.insert(key, OpenSegment { file: file.clone(), last_use: R::now() });
+        if open.len() > self.limit {
+            open.pop_front();
+        }
+        Ok(file)
+    }
+
+    pub(super) fn close(&self, key: Key) {
+        self.by_last_use.borrow_mut().remove(&key);
+    }
+
+    pub(super) fn close_idle(&self, idle: Duration) {
+        let now = R::now();
+        self.by_last_use.borrow_mut().retain(|_, segment| now - segment.last_use < idle);
+    }
+}

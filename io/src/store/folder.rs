@@ -1,0 +1,197 @@
+//! A data folder: its lock, its identity and the names of what it holds.
+
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_core::ids::NodeId;
+use quoll_core::metadata::Founding;
+use quoll_wire::crc32c;
+use uuid::Uuid;
+
+use super::error::{Context, Error, Result};
+use super::files::{NamedFile, sync_dir};
+use super::{Limits, reshard};
+use crate::runtime::{OpenMode, Runtime};
+
+const MAGIC: [u8; 8] = *b"QUOLLDIR";
+const FORMAT: u32 = 1;
+const IDENTITY: &str = "identity";
+const NEXT_IDENTITY: &str = "identity.next";
+const MAX_IDENTITY_BYTES: usize = 64 << 10;
+
+/// The part of the identity file that every format keeps.
+#[derive(BorshSerialize, BorshDeserialize)]
+struct Envelope {
+    magic: [u8; 8],
+    format: u32,
+    body: Vec<u8>,
+}
+
+#[derive(Clone, BorshSerialize, BorshDeserialize)]
+struct Identity {
+    id: Uuid,
+    node: NodeId,
+    journals: Journals,
+    founding: Option<Founding>,
+}
+
+/// The set of journals that is in force, one for each shard.
+#[derive(Clone, Copy, Debug, Default, BorshSerialize, BorshDeserialize)]
+pub(super) struct Journals {
+    pub(super) generation: u64,
+    pub(super) count: u32,
+    /// Unknown to clients, so that no record's bytes can pass for a commit.
+    pub(super) salt: u64,
+}
+
+/// Where one shard's store lives.
+#[derive(Clone, Debug)]
+pub struct Location {
+    pub(super) root: PathBuf,
+    pub(super) journals: Journals,
+    pub(super) shard: usize,
+}
+
+impl Location {
+    pub(super) fn journal_dir(&self) -> PathBuf {
+        journals_dir(&self.root).join(self.journals.generation.to_string()).join(self.shard.to_string())
+    }
+
+    pub(super) fn logs_dir(&self) -> PathBuf {
+        self.root.join("logs")
+    }
+}
+
+fn journals_dir(root: &Path) -> PathBuf {
+    root.join("journals")
+}
+
+/// Locked for as long as this value lives.
+pub struct Folder<R: Runtime> {
+    root: PathBuf,
+    identity: Identity,
+    is_direct: bool,
+    _lock: R::Lock,
+}
+
+impl<R: Runtime> Folder<R> {
+    /// Takes an empty or missing folder into use. Refuses, without changing it, one that is not this node's.
+    pub async fn open(root: &Path, node: NodeId, cluster_id: Option<&str>) -> Result<Self> {
+        let refuse = |reason: String| Err(Error::Refused { path: root.to_owned(), reason });
+        R::create_dir(root).await.during("create", root)?;
+        let lock = match R::lock_dir(root).await {
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {
+                return refuse("is in use by another process; stop that one, or set log.dirs to another folder".into());
+            }
+            lock => lock.during("lock", root)?,
+        };
+
+        let names = R::list_dir(root).await.during("list", root)?;
+        if !names.iter().any(|name| name == IDENTITY) {
+            if names.iter().any(|name| name == "meta.properties") {
+                return refuse("belongs to Apache Kafka; set log.dirs to an empty folder".into());
+            }
+            let is_harmless =
+                |name: &&String| name.starts_with('.') || ["lost+found", NEXT_IDENTITY].contains(&&***name);
+            if let Some(name) = names.iter().find(|name| !is_harmless(name)) {
+                return refuse(format!("holds {name:?} but no {IDENTITY:?} file; set log.dirs to an empty folder"));
+            }
+            let identity =
+                Identity { id: crate::random_uuid::<R>(), node, journals: Journals::default(), founding: None };
+            write_identity::<R>(root, &identity).await?;
+        }
+
+        let file = NamedFile::<R>::open(root.join(IDENTITY), OpenMode::Existing).await?;
+        let envelope = open_envelope(&file.read(0, MAX_IDENTITY_BYTES).await?);
+        let envelope = envelope.ok_or_else(|| Error::damaged(&file.path, 0, "its checksum is wrong"))?;
+        if envelope.format != FORMAT {
+            let format = envelope.format;
+            return refuse(format!("has format {format}, and this release reads format {FORMAT}; run a newer Quoll"));
+        }
+        let identity: Identity =
+            borsh::from_slice(&envelope.body).map_err(|_| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
+        if identity.node != node {
+            let owner = identity.node;
+            return refuse(format!("belongs to node {owner}, not {node}; set node.id={owner} or use another folder"));
+        }
+        if let (Some(founding), Some(wanted)) = (&identity.founding, cluster_id)
+            && founding.cluster_id != wanted
+        {
+            let stored = &founding.cluster_id;
+            return refuse(format!("belongs to cluster {stored:?}, not {wanted:?}; correct or unset CLUSTER_ID"));
+        }
+        // A killed process may have renamed the identity into place without living to flush that.
+        sync_dir::<R>(root).await?;
+        Ok(Self { root: root.to_owned(), identity, is_direct: file.is_direct(), _lock: lock })
+    }
+
+    /// Tells this folder from any other that the node has had or will have.
+    pub fn id(&self) -> Uuid {
+        self.identity.id
+    }
+
+    pub fn is_direct(&self) -> bool {
+        self.is_direct
+    }
+
+    pub fn founding(&self) -> Option<&Founding> {
+        self.identity.founding.as_ref()
+    }
+
+    /// Binds the folder to one cluster for good.
+    pub async fn join(&mut self, founding: Founding) -> Result<()> {
+        self.replace_identity(Identity { founding: Some(founding), ..self.identity.clone() }).await
+    }
+
+    /// Gives each shard a journal. If their number has changed, the logs are dealt out again first.
+    pub async fn divide(&mut self, shard_count: usize, limits: &Limits) -> Result<Vec<Location>> {
+        self.remove_stale_journals().await?;
+        let old = self.identity.journals;
+        if old.count as usize != shard_count {
+            let journals = Journals { generation: old.generation + 1, count: shard_count as u32, salt: R::random() };
+            reshard::copy::<R>(&self.locations(old), &self.locations(journals), limits).await?;
+            self.replace_identity(Identity { journals, ..self.identity.clone() }).await?;
+            self.remove_stale_journals().await?;
+        }
+        Ok(self.locations(self.identity.journals))
+    }
+
+    fn locations(&self, journals: Journals) -> Vec<Location> {
+        (0..journals.count as usize).map(|shard| Location { root: self.root.clone(), journals, shard }).collect()
+    }
+
+    async fn remove_stale_journals(&self) -> Result<()> {
+        let dir = journals_dir(&self.root);
+        R::create_dir(&dir).await.during("create", &dir)?;
+        for name in R::list_dir(&dir).await.during("list", &dir)? {
+            if name.parse().is_ok_and(|generation: u64| generation != self.identity.journals.generation) {
+                let stale = dir.join(name);
+                R::remove_dir(&stale).await.during("remove", &stale)?;
+                sync_dir::<R>(&dir).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn replace_identity(&mut self, identity: Identity) -> Result<()> {
+        write_identity::<R>(&self.root, &identity).await?;
+        self.identity = identity;
+        Ok(())
+    }
+}
+
+async fn write_identity<R: Runtime>(root: &Path, identity: &Identity) -> Result<()> {
+    let envelope = crate::encode(&Envelope { magic: MAGIC, format: FORMAT, body: crate::encode(identity) });
+    let next = NamedFile::<R>::open(root.join(NEXT_IDENTITY), OpenMode::Create).await?;
+    next.write(0, &[&envelope, &crc32c(0, &envelope).to_le_bytes()]).await?;
+    R::rename(&next.path, &root.join(IDENTITY)).await.during("rename", &next.path)?;
+    sync_dir::<R>(root).await
+}
+
+fn open_envelope(bytes: &[u8]) -> Option<Envelope> {
+    let mut rest = bytes;
+    let envelope = Envelope::deserialize(&mut rest).ok()?;
+    let crc = crc32c(0, &bytes[..bytes.len() - rest.len()]);
+    (envelope.magic == MAGIC && rest.starts_with(&crc.to_le_bytes())).then_some(envelope)
+}

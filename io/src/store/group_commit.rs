@@ -1,0 +1,80 @@
+//! One flush for all of a shard's logs. A commit is whatever gathered while the last one was in flight.
+
+use std::mem;
+use std::rc::{Rc, Weak};
+use std::time::Duration;
+
+use super::Store;
+use super::error::Result;
+use super::journal::{Body, Writer};
+use super::log::Owner;
+use crate::runtime::Runtime;
+
+const SEAL_AFTER: Duration = Duration::from_millis(8);
+
+#[derive(Default)]
+pub(super) struct Commit {
+    pub(super) body: Body,
+    tickets: Vec<(Weak<dyn Owner>, u64)>,
+    oldest_file: Option<u64>,
+    is_wanted: bool,
+}
+
+impl<R: Runtime> Store<R> {
+    /// Returns when all that has gone to the journal so far is durable. Never returns if the store fails.
+    pub async fn flushed(&self) {
+        self.join_commit(|_| ());
+        let wanted = self.commits_started.get() + 1;
+        crate::until(&self.commit_done, || self.commits_done.get() >= wanted).await;
+    }
+
+    pub(super) fn add_to_commit(&self, add: impl FnOnce(&mut Body)) {
+        self.join_commit(|commit| add(&mut commit.body));
+    }
+
+    pub(super) fn tell_after_commit(&self, owner: Weak<dyn Owner>, ticket: u64) {
+        self.join_commit(|commit| commit.tickets.push((owner, ticket)));
+    }
+
+    pub(super) fn give_up_files_before(&self, number: u64) {
+        self.join_commit(|commit| commit.oldest_file = Some(number));
+    }
+
+    fn join_commit(&self, join: impl FnOnce(&mut Commit)) {
+        let mut commit = self.next_commit.borrow_mut();
+        join(&mut commit);
+        if !mem::replace(&mut commit.is_wanted, true) {
+            self.commit_wanted.raise();
+        }
+    }
+
+    pub(super) async fn commit_forever(self: Rc<Self>, mut writer: Writer<R>) -> Result<()> {
+        let mut commit = Commit::default();
+        let mut is_sealed = true;
+        loop {
+            if is_sealed {
+                self.commit_wanted.wait().await;
+            } else {
+                R::before(R::now() + SEAL_AFTER, self.commit_wanted.wait()).await;
+            }
+            if self.failure.borrow().is_some() {
+                return Ok(());
+            }
+            mem::swap(&mut commit, &mut self.next_commit.borrow_mut());
+            self.commits_started.update(|started| started + 1);
+            writer.oldest_file = commit.oldest_file.take().unwrap_or(writer.oldest_file);
+            let written = writer.commit(&commit.body).await?;
+
+            for (owner, ticket) in commit.tickets.drain(..) {
+                owner.upgrade().inspect(|owner| owner.on_durable(ticket));
+            }
+            self.commits_done.update(|done| done + 1);
+            self.commit_done.notify(usize::MAX);
+            self.journal_bytes.update(|bytes| bytes + written);
+            self.wake_upkeep_if_needed();
+            is_sealed = commit.body.bytes().is_empty();
+            commit.body.clear();
+            commit.is_wanted = false;
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! Follows the chain of commits after a restart.
+//!
+//! Only one commit is ever in flight, so what lies past the end of the chain says why it ended:
+//!
+//! | Past the end                      | Meaning                                      | Outcome           |
+//! |-----------------------------------|----------------------------------------------|-------------------|
+//! | No header of a later commit       | Nothing more, or a torn write that nobody    | The next commit   |
+//! |                                   | was told of                                  | overwrites it     |
+//! | The header of a later commit      | A commit that was whole has been damaged     | Refuse, say where |
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use bytes::Bytes;
+use quoll_core::ids::ReplicaId;
+
+use super::commit::{HEADER_BYTES, Header, Link, Place};
+use super::record::Record;
+use super::ring::{self, JournalFile, Ring};
+use super::writer::Writer;
+use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
+use crate::store::Location;
+use crate::store::error::{Context, Error, Result};
+use crate::store::files::{NamedFile, sync_dir};
+
+/// Far above any file that we write.
+const MAX_FILE_BYTES: u64 = 4 << 30;
+const BYTES_PER_READ: usize = 2 << 20;
+
+/// The end of the chain so far.
+struct End {
+    place: Place,
+    link: Link,
+    oldest_file: u64,
+}
+
+/// Gives each record and the number of its file to `apply`, which may call it nonsense, and returns a writer that
+/// continues the chain.
+pub(crate) async fn read<R: Runtime>(
+    location: &Location,
+    mut apply: impl FnMut(u64, ReplicaId, Record) -> Option<()>,
+) -> Result<Writer<R>> {
+    let dir = location.journal_dir();
+    let names = R::list_dir(&dir).await.during("list", &dir)?;
+    let numbers: Vec<u64> = names.iter().filter_map(|name| ring::file_number(name)).collect();
+    let missing = |number| Error::damaged(&ring::file_path(&dir, number), 0, "the file is missing");
+    let first = *numbers.first().ok_or_else(|| missing(0))?;
+
+    let mut end: Option<End> = None;
+    let mut files = VecDeque::new();
+    for (number, &found) in (first..).zip(&numbers) {
+        if found != number {
+            return Err(missing(number));
+        }
+        let file = NamedFile::<R>::open(ring::file_path(&dir, number), OpenMode::Existing).await?;
+        let bytes = read_whole(&file).await?;
+        let start = Place { salt: location.journals.salt, shard: location.shard, file: number, position: 0 };
+        let mut position = 0;
+        while let Some(rest) = bytes.get(position..).filter(|rest| !rest.is_empty()) {
+            let place = Place { position: position as u64, ..start };
+            position += BLOCK_BYTES;
+            let Some(header) = Header::at(place, rest) else { continue };
+            let is_next = match &end {
+                Some(end) => header.link() == end.link,
+                None => place.file == first && place.position == 0,
+            };
+            if let Some(body) = header.body(rest).filter(|_| is_next) {
+                position = place.position as usize + (HEADER_BYTES + body.len()).next_multiple_of(BLOCK_BYTES);
+                let mut body = bytes.slice_ref(body);
+                while !body.is_empty() {
+                    Record::take(&mut body)
+                        .and_then(|(replica, record)| apply(number, replica, record))
+                        .ok_or_else(|| Error::damaged(&file.path, place.position, "a record makes no sense"))?;
+                }
+                let place = Place { position: position as u64, ..place };
+                end = Some(End { place, link: header.next_link(), oldest_file: header.oldest_file.get() });
+                R::yield_if_needed().await;
+            } else if end.as_ref().is_none_or(|end| header.link().sequence > end.link.sequence) {
+                let (number, position) = end.map_or((first, 0), |end| (end.place.file, end.place.position));
+                let what = "a commit is unreadable although later ones were written";
+                return Err(Error::damaged(&ring::file_path(&dir, number), position, what));
+            }
+        }
+        files.push_back(JournalFile { number, file, size: bytes.len() as u64 });
+    }
+
+    let end = end.ok_or_else(|| Error::damaged(&ring::file_path(&dir, first), 0, "it holds no commit"))?;
+    if end.oldest_file < first {
+        return Err(missing(end.oldest_file));
+    }
+    let mut spares = files.split_off((end.place.file - first) as usize);
+    let file = spares.pop_front().expect("the chain ends in a file that was read");
+    let replayed_bytes = (files.iter().map(|file| file.size).sum::<u64>() + end.place.position) as usize;
+    // What a killed process left unflushed is about to be relied on.
+    file.file.sync().await?;
+    sync_dir::<R>(&dir).await?;
+
+    let ring = Ring::new(dir, first, end.oldest_file, file.number);
+    ring.spares.replace(spares);
+    Ok(Writer {
+        ring: Rc::new(ring),
+        oldest_file: end.oldest_file,
+        replayed_bytes,
+        file,
+        place: end.place,
+        link: end.link,
+    })
+}
+
+async fn read_whole<R: Runtime>(file: &NamedFile<R>) -> Result<Bytes> {
+    let size = file.size().await?;
+    if size > MAX_FILE_BYTES {
+        return Err(Error::damaged(&file.path, MAX_FILE_BYTES, "it is too large to be a journal file"));
+    }
+    let mut bytes = Vec::with_capacity(size as usize);
+    for position in (0..size).step_by(BYTES_PER_READ) {
+        bytes.extend_from_slice(&file.read(position, BYTES_PER_READ).await?);
+    }
+    Ok(bytes.into())
+}

@@ -1,0 +1,144 @@
+//! The task that changes a log's files. A log has at most one, and none while it is at rest.
+
+use std::mem;
+
+use quoll_core::ids::LogIndex;
+
+use super::segment::{self, Target};
+use super::{Log, State, index};
+use crate::runtime::Runtime;
+use crate::store::error::{Context, Result, unless_gone};
+use crate::store::files::sync_dir;
+
+pub(super) fn has_work(state: &State) -> bool {
+    state.is_removed || state.flush_through > state.image.stored.index || !state.image.garbage.is_empty()
+}
+
+impl<R: Runtime> Log<R> {
+    /// Returns when the entries that are journaled by now are in segments too.
+    pub(crate) async fn store_tail(&self) {
+        let wanted = self.change(|state| {
+            state.flush_through = state.flush_through.max(state.journaled);
+            state.journaled
+        });
+        let is_done = |state: &State| state.is_removed || state.image.stored.index >= wanted.min(state.flush_through);
+        crate::until(&self.store.extent_written, || is_done(&self.state.borrow())).await;
+    }
+
+    pub(super) async fn flush(self) {
+        match self.flush_while_needed().await {
+            Ok(()) => self.state.borrow_mut().is_flushing = self.is_removed(),
+            Err(error) => self.store.fail(error),
+        }
+        self.store.extent_written.notify(usize::MAX);
+    }
+
+    fn is_removed(&self) -> bool {
+        self.state.borrow().is_removed
+    }
+
+    async fn flush_while_needed(&self) -> Result<()> {
+        while has_work(&self.state.borrow()) {
+            if self.is_removed() {
+                return self.delete_files().await;
+            }
+            self.store_extent().await?;
+            self.save_points().await?;
+            self.delete_garbage().await?;
+        }
+        Ok(())
+    }
+
+    async fn store_extent(&self) -> Result<()> {
+        let _turn = self.store.segment_writes.acquire().await;
+        let (generation, planned) = {
+            let state = &mut *self.state.borrow_mut();
+            let (image, stored) = (&state.image, state.image.stored.index);
+            let target = Target {
+                last_segment: image.segments.last(),
+                next_segment: image.next_segment,
+                segment_bytes: state.segment_bytes,
+            };
+            let mut planned = segment::plan(state.tail_after(stored), &target, &self.store.limits, R::wall_clock_ms())
+                .filter(|_| state.flush_through > stored);
+            if let Some((extent, _)) = &mut planned {
+                let is_within = |index: LogIndex| stored < index && index <= extent.end.index;
+                extent.epochs = image.epochs.iter().copied().filter(|epoch| is_within(epoch.index)).collect();
+                state.flush_through = state.flush_through.max(extent.end.index);
+                state.image.next_segment = state.image.next_segment.max(extent.segment + 1);
+            }
+            (state.generation, planned)
+        };
+        let Some((extent, entries)) = planned else { return Ok(()) };
+        self.write_extent(&extent, &entries).await?;
+
+        let is_kept = self.change(|state| {
+            if state.generation != generation {
+                state.image.garbage.extend((extent.position == 0).then_some(extent.segment));
+                return false;
+            }
+            state.add_extent(&extent).unwrap_or_else(|| panic!("{extent:?} does not continue its log"));
+            self.store.add_to_commit(|body| body.extent(&state.image.descriptor, &extent));
+            true
+        });
+        if is_kept {
+            self.store.count_stored(extent.len as usize);
+            let memory_bytes = entries.iter().map(|entry| entry.memory_bytes()).sum();
+            self.store.tail_cache.keep(&self.state, extent.end.index, memory_bytes);
+        }
+        self.store.extent_written.notify(usize::MAX);
+        Ok(())
+    }
+
+    /// An extent can have changed only the last two segments.
+    async fn save_points(&self) -> Result<()> {
+        let unsaved: Vec<_> = (self.state.borrow().image.segments.iter().rev().take(2))
+            .map(|segment| {
+                (segment.number, segment.saved_points, segment.points[..index::points_to_save(segment)].to_vec())
+            })
+            .filter(|(_, _, points)| !points.is_empty())
+            .collect();
+        for (number, saved_before, points) in unsaved {
+            self.write_points(number, saved_before as usize, &points).await?;
+            let mut state = self.state.borrow_mut();
+            if let Some(segment) = state.image.segments.iter_mut().rfind(|segment| segment.number == number) {
+                segment.points = segment.points.split_off(points.len());
+                segment.saved_points += points.len() as u32;
+            }
+        }
+        Ok(())
+    }
+
+    async fn delete_garbage(&self) -> Result<()> {
+        let garbage = self.state.borrow().image.garbage.clone();
+        if garbage.is_empty() {
+            return Ok(());
+        }
+        // Until the image that dropped them is durable, recovery would want these files.
+        self.store.flushed().await;
+        let replica = self.state.borrow().image.descriptor.replica;
+        for &number in &garbage {
+            self.store.open_segments.close((replica, number));
+            for path in [self.segment_path(number), self.index_path(number)] {
+                unless_gone(R::remove_file(&path).await.during("remove", &path))?;
+            }
+        }
+        sync_dir::<R>(&self.dir()).await?;
+        self.state.borrow_mut().image.garbage.drain(..garbage.len());
+        Ok(())
+    }
+
+    /// The removal stays in the journal until the files are gone, so a crash leaves nothing behind.
+    async fn delete_files(&self) -> Result<()> {
+        self.store.flushed().await;
+        let replica = self.state.borrow().image.descriptor.replica;
+        for segment in mem::take(&mut self.state.borrow_mut().image.segments) {
+            self.store.open_segments.close((replica, segment.number));
+        }
+        let dir = self.dir();
+        unless_gone(R::remove_dir(&dir).await.during("remove", &dir))?;
+        sync_dir::<R>(&self.store.logs_dir).await?;
+        self.store.logs.borrow_mut().remove(&replica);
+        Ok(())
+    }
+}

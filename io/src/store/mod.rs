@@ -1,0 +1,177 @@
+//! The log store: all the Raft logs of one shard, behind one journal. `docs/storage-format.md` gives the format.
+//!
+//! Small appends share a journal commit and reach their segments later, in large writes. Large appends go to their
+//! segment first, and the journal gets only a pointer. After a failed write nothing more is written or reported
+//! durable.
+
+mod cache;
+mod checkpoint;
+mod entry;
+mod error;
+mod files;
+mod folder;
+mod group_commit;
+mod journal;
+mod limits;
+mod log;
+mod recovery;
+mod reshard;
+
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use async_lock::Semaphore;
+use event_listener::Event;
+use quoll_core::ids::ReplicaId;
+
+use self::cache::{ReadCache, TailCache};
+pub use self::entry::{Entry, Kind};
+pub use self::error::Error;
+use self::error::{Context, Result};
+use self::files::OpenSegments;
+pub use self::folder::{Folder, Location};
+use self::group_commit::Commit;
+use self::journal::Ring;
+pub use self::limits::Limits;
+pub use self::log::{Applied, Descriptor, Epoch, Log, NewEntry, Owner, Seek, Vote};
+use self::log::{Point, State};
+use crate::Signal;
+use crate::runtime::Runtime;
+
+/// Bulk I/O in flight delays the journal's small writes, so it is capped.
+const SEGMENT_WRITES: usize = 4;
+const SEGMENT_READS: usize = 4;
+
+pub struct Store<R: Runtime> {
+    limits: Limits,
+    logs_dir: PathBuf,
+    logs: RefCell<BTreeMap<ReplicaId, Rc<RefCell<State>>>>,
+    ring: Rc<Ring<R>>,
+
+    next_commit: RefCell<Commit>,
+    commit_wanted: Signal,
+    commits_started: Cell<u64>,
+    commits_done: Cell<u64>,
+    commit_done: Event,
+
+    /// Written to the journal since the last checkpoint.
+    journal_bytes: Cell<usize>,
+    /// Written to segments since the last checkpoint.
+    stored_bytes: Cell<usize>,
+    /// The memory of entries that are in no segment.
+    dirty_bytes: Cell<usize>,
+    upkeep_wanted: Signal,
+
+    open_segments: OpenSegments<R>,
+    segment_writes: Semaphore,
+    segment_reads: Semaphore,
+    extent_written: Event,
+    tail_cache: TailCache,
+    window_cache: ReadCache<Entry>,
+    index_cache: ReadCache<Point>,
+
+    failure: RefCell<Option<Error>>,
+    has_failed: Event,
+}
+
+impl<R: Runtime> Store<R> {
+    /// Recovers a shard's logs.
+    pub async fn open(location: &Location, limits: Limits) -> Result<(Rc<Self>, Vec<Log<R>>)> {
+        let (states, mut writer) = recovery::replay::<R>(location).await?;
+        // Overwrites a torn commit before anything is done on the grounds that it never happened.
+        writer.seal().await?;
+        let logs_dir = location.logs_dir();
+        R::create_dir(&logs_dir).await.during("create", &logs_dir)?;
+
+        let store = Rc::new(Self {
+            logs_dir,
+            logs: RefCell::default(),
+            ring: writer.ring.clone(),
+            next_commit: RefCell::default(),
+            commit_wanted: Signal::default(),
+            commits_started: Cell::new(0),
+            commits_done: Cell::new(0),
+            commit_done: Event::new(),
+            journal_bytes: Cell::new(writer.replayed_bytes),
+            stored_bytes: Cell::new(0),
+            dirty_bytes: Cell::new(states.values().map(|state| state.dirty_bytes).sum()),
+            upkeep_wanted: Signal::default(),
+            open_segments: OpenSegments::new(limits.open_files),
+            segment_writes: Semaphore::new(SEGMENT_WRITES),
+            segment_reads: Semaphore::new(SEGMENT_READS),
+            extent_written: Event::new(),
+            tail_cache: TailCache::new(limits.tail_cache_bytes),
+            window_cache: ReadCache::new(limits.read_cache_bytes / 8 * 7),
+            index_cache: ReadCache::new(limits.read_cache_bytes / 8),
+            failure: RefCell::default(),
+            has_failed: Event::new(),
+            limits,
+        });
+        let mut logs: Vec<_> = states.into_values().map(|state| store.adopt(state)).collect();
+        for log in &logs {
+            recovery::load_unapplied(log).await?;
+        }
+
+        store.spawn(store.clone().commit_forever(writer));
+        store.spawn(store.clone().tend_ring());
+        R::spawn(store.clone().keep_up());
+        // Finishes deletions that the last process began.
+        logs.retain(|log| log.change(|state| !state.is_removed));
+        Ok((store, logs))
+    }
+
+    /// A log whose history up to and including the entry `origin` is summed up by `state`. It is durable with the
+    /// next commit.
+    pub fn create(self: &Rc<Self>, descriptor: Descriptor, origin: Epoch, state: Vec<u8>) -> Log<R> {
+        let log = self.adopt(State::starting_at(descriptor, origin, state));
+        log.checkpoint();
+        log
+    }
+
+    /// Returns when a write has failed. The store is of no further use.
+    pub async fn failure(&self) -> Error {
+        crate::until(&self.has_failed, || self.failure.borrow().is_some()).await;
+        self.failure.borrow().clone().expect("a failure is never cleared")
+    }
+
+    fn adopt(self: &Rc<Self>, state: State) -> Log<R> {
+        let replica = state.image.descriptor.replica;
+        let state = Rc::new(RefCell::new(state));
+        let previous = self.logs.borrow_mut().insert(replica, state.clone());
+        assert!(previous.is_none(), "replica id {replica} is used twice");
+        Log { store: self.clone(), state }
+    }
+
+    async fn tend_ring(self: Rc<Self>) -> Result<()> {
+        loop {
+            self.ring.tend(&self.limits).await?;
+            self.ring.changed.wait().await;
+        }
+    }
+
+    fn spawn(self: &Rc<Self>, task: impl Future<Output = Result<()>> + 'static) {
+        let store = self.clone();
+        R::spawn(async move { task.await.unwrap_or_else(|error| store.fail(error)) });
+    }
+
+    fn fail(&self, error: Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+        self.has_failed.notify(usize::MAX);
+    }
+
+    fn count_dirty(&self, bytes_before: usize, bytes_after: usize) {
+        self.dirty_bytes.update(|total| total + bytes_after - bytes_before);
+    }
+
+    fn count_stored(&self, bytes: usize) {
+        self.stored_bytes.update(|total| total + bytes);
+    }
+
+    fn wake_upkeep_if_needed(&self) {
+        if self.needs_upkeep() {
+            self.upkeep_wanted.raise();
+        }
+    }
+}
