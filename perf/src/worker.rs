@@ -1,9 +1,10 @@
 //! One thread's share of the producers and consumers, and what they have in common.
 
-use std::cell::{Cell, RefCell};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, MutexGuard};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use quoll_io::Signal;
@@ -21,7 +22,6 @@ pub(crate) struct Worker<R: Runtime> {
     /// For metadata and producer ids only. Records travel on each client's own connections.
     pub cluster: Cluster<R>,
     index: usize,
-    start: Cell<Instant>,
     topic: RefCell<Rc<Topic>>,
     is_topic_doubted: Signal,
 }
@@ -33,7 +33,6 @@ pub(crate) async fn work<R: Runtime>(board: Arc<Board>, index: usize, topic: Top
         cluster: Cluster::new(board.workload.bootstrap.clone(), board.workload.request_timeout_ms),
         board,
         index,
-        start: Cell::default(),
         topic: RefCell::new(Rc::new(topic)),
         is_topic_doubted: Signal::default(),
     });
@@ -55,11 +54,12 @@ impl<R: Runtime> Worker<R> {
 
     /// The time since the start of the run.
     pub(crate) fn now_ns(&self) -> u64 {
-        (R::now() - self.start.get()).as_nanos() as u64
+        self.board.start.get().map_or(0, |&start| (R::now() - start).as_nanos() as u64)
     }
 
+    /// The inverse of [`Self::now_ns`], once the run has started.
     pub(crate) fn instant(&self, ns: u64) -> Instant {
-        self.start.get() + std::time::Duration::from_nanos(ns)
+        *self.board.start.get().expect("the run has started") + Duration::from_nanos(ns)
     }
 
     pub(crate) fn topic(&self) -> Rc<Topic> {
@@ -108,8 +108,7 @@ impl<R: Runtime> Worker<R> {
         while self.board.start.get().is_none() {
             R::sleep(GLANCE).await;
         }
-        self.start.set(*self.board.start.wait());
-        R::sleep_until(self.start.get()).await;
+        R::sleep_until(self.instant(0)).await;
         ready.into_iter().for_each(|producer| self.spawn(producer.run()));
         Ok(())
     }
