@@ -1,6 +1,7 @@
 //! The `quoll` command line. Each subcommand has a file of its own.
 
 mod bench;
+mod start;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -17,12 +18,15 @@ const BAD_USAGE: u8 = 2;
 #[derive(Parser)]
 #[command(name = "quoll", version, about)]
 enum Command {
+    /// Run a node; without settings, one on 127.0.0.1:9092 with its data in ./quoll-data
+    Start(start::Arguments),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
     Bench(bench::Arguments),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
+        Ok(Command::Start(arguments)) => start::run(&arguments),
         Ok(Command::Bench(arguments)) => bench::run(arguments),
         Err(error) => return refuse(&error),
     };

@@ -1,4 +1,11 @@
 //! Listeners, the Kafka APIs and a small Kafka client.
 
+mod api;
 pub mod client;
+mod connection;
 pub mod frames;
+mod listener;
+mod node;
+
+pub use node::{Endpoint, Node, StartError};
+pub use quoll_shards::Resources;

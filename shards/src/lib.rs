@@ -1,1 +1,25 @@
 //! What one core owns, and how cores talk.
+//!
+//! Each [`Shard`] owns some of the node's partitions, with their Raft groups and their store, and has its own copy of
+//! the metadata. Shard 0 also runs the controller. Shards share nothing that changes but their mailboxes.
+
+mod budget;
+mod calls;
+mod controller;
+mod fetch;
+mod leaders;
+mod mailbox;
+mod partition;
+mod replicas;
+mod shard;
+mod start;
+mod view;
+
+pub use budget::{Budget, Grant};
+pub use calls::Answer;
+pub use fetch::Watch;
+pub use leaders::Leadership;
+pub use partition::{Append, Appended, Fetched, Found, Lookup, Partition, Wanted};
+pub use shard::Shard;
+pub use start::{Resources, StartError};
+pub use view::{Target, TopicView, View};

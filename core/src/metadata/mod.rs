@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use change::{Change, Facts, Outcome, Refusal};
-pub use new_topic::{Layout, NewTopic, check_topic_name, is_internal};
+pub use new_topic::{Layout, MAX_NEW_PARTITIONS, NewTopic, check_topic_name, is_internal};
 pub use record::Record;
 use uuid::Uuid;
 

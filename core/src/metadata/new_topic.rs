@@ -13,8 +13,8 @@ use crate::ids::{NodeId, TopicId};
 use crate::settings::{Overrides, check_topic_overrides};
 
 const MAX_NAME_LEN: usize = 249;
-/// In one topic, when it is created. Kafka has the same limit.
-const MAX_PARTITIONS: usize = 10_000;
+/// Created by one request. Kafka has the same limit.
+pub const MAX_NEW_PARTITIONS: usize = 10_000;
 /// Bounds the memory that replicas at rest take.
 const MAX_REPLICAS_PER_NODE: u32 = 100_000;
 const MAX_OVERRIDE_BYTES: usize = 32 << 10;
@@ -140,9 +140,9 @@ fn check_overrides(overrides: &Overrides) -> Result<(), String> {
 
 fn check_count(partitions: i64) -> Result<usize, Refusal> {
     let error = match usize::try_from(partitions) {
-        Ok(count @ 1..=MAX_PARTITIONS) => return Ok(count),
+        Ok(count @ 1..=MAX_NEW_PARTITIONS) => return Ok(count),
         Ok(0) | Err(_) => ResponseError::InvalidPartitions,
         Ok(_) => ResponseError::PolicyViolation,
     };
-    Err(Refusal::new(error, format!("A new topic has 1 to {MAX_PARTITIONS} partitions, not {partitions}.")))
+    Err(Refusal::new(error, format!("A new topic has 1 to {MAX_NEW_PARTITIONS} partitions, not {partitions}.")))
 }

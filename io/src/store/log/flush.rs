@@ -33,10 +33,6 @@ impl<R: Runtime> Log<R> {
         self.store.extent_written.notify(usize::MAX);
     }
 
-    fn is_removed(&self) -> bool {
-        self.state.borrow().is_removed
-    }
-
     async fn flush_while_needed(&self) -> Result<()> {
         while has_work(&self.state.borrow()) {
             if self.is_removed() {

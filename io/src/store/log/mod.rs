@@ -64,6 +64,10 @@ impl<R: Runtime> Log<R> {
         self.state.borrow().image.descriptor.clone()
     }
 
+    pub fn is_removed(&self) -> bool {
+        self.state.borrow().is_removed
+    }
+
     pub fn vote(&self) -> Vote {
         self.state.borrow().image.vote
     }

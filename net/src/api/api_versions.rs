@@ -1,0 +1,40 @@
+//! ApiVersions. No feature levels are named, so clients keep to the original group and transaction protocols.
+
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError;
+use quoll_wire::api::{Api, SERVED};
+use quoll_wire::messages::api_versions_response::ApiVersion;
+use quoll_wire::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
+use quoll_wire::response::ReplyTo;
+
+use super::{Client, Hangup, Reply};
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: ApiVersionsRequest,
+) -> ApiVersionsResponse {
+    if version >= 3 && !(is_valid(&request.client_software_name) && is_valid(&request.client_software_version)) {
+        return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
+    }
+    ApiVersionsResponse::default()
+        .with_api_keys(SERVED.iter().filter(|api| client.may_use(api.key)).map(range).collect())
+}
+
+/// For a version that is too new: the oldest layout, which tells the client what to try instead.
+pub(crate) fn refuse(correlation_id: i32) -> Result<Reply, Hangup> {
+    let response = ApiVersionsResponse::default()
+        .with_error_code(ResponseError::UnsupportedVersion.code())
+        .with_api_keys(SERVED.iter().filter(|api| api.key == ApiKey::ApiVersions).map(range).collect());
+    Reply::new(ReplyTo { key: ApiKey::ApiVersions, version: 0, correlation_id }, &response)
+}
+
+fn range(api: &Api) -> ApiVersion {
+    ApiVersion::default().with_api_key(api.key as i16).with_min_version(api.advertised_min).with_max_version(api.max)
+}
+
+fn is_valid(software: &str) -> bool {
+    let is_plain = |letter: char| letter.is_ascii_alphanumeric();
+    let is_allowed = |letter: char| is_plain(letter) || letter == '-' || letter == '.';
+    software.starts_with(is_plain) && software.ends_with(is_plain) && software.chars().all(is_allowed)
+}

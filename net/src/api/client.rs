@@ -1,0 +1,64 @@
+//! Who is asking, and how the cluster looks from the listener that they came in by.
+
+use std::cell::RefCell;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use quoll_core::ids::NodeId;
+use quoll_core::metadata::Node;
+use quoll_io::runtime::Runtime;
+use quoll_shards::Shard;
+use quoll_wire::fetch;
+use quoll_wire::messages::ApiKey;
+use quoll_wire::protocol::StrBytes;
+use quoll_wire::request::Request;
+
+use super::fetch::Sessions;
+use super::{Hangup, text};
+use crate::node::Endpoint;
+
+/// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
+pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+pub(crate) struct Client<R: Runtime> {
+    pub(crate) shard: Rc<Shard<R>>,
+    endpoint: Arc<Endpoint>,
+    pub(super) sessions: RefCell<Sessions>,
+}
+
+impl<R: Runtime> Client<R> {
+    pub(crate) fn new(shard: Rc<Shard<R>>, endpoint: Arc<Endpoint>) -> Self {
+        Self { shard, endpoint, sessions: RefCell::default() }
+    }
+
+    /// Waits until the node can answer this request.
+    pub(crate) async fn admit(&self, request: &Request) -> Result<(), Hangup> {
+        if !self.may_use(request.head.key) {
+            return Err(Hangup::NotServed(request.head.key));
+        }
+        self.shard.ready().await;
+        Ok(())
+    }
+
+    /// Controller listeners are for other nodes.
+    pub(super) fn may_use(&self, key: ApiKey) -> bool {
+        !self.endpoint.is_controller || key == ApiKey::ApiVersions
+    }
+
+    pub(super) fn cluster_id(&self) -> StrBytes {
+        self.shard.founding().map(|founding| text(&founding.cluster_id)).unwrap_or_default()
+    }
+
+    /// Any broker takes admin requests, so the client is told of the one that it has reached.
+    pub(super) fn controller_id(&self) -> NodeId {
+        self.shard.settings().node_id
+    }
+
+    /// `None` if the broker has no listener of the name that this client uses.
+    pub(super) fn endpoint_of(&self, node: &Node) -> Option<fetch::Endpoint> {
+        let address = node.listeners.get(&self.endpoint.name)?;
+        let rack = node.rack.as_ref().map(text);
+        Some(fetch::Endpoint { node_id: node.id.0, host: text(&address.host), port: address.port.into(), rack })
+    }
+}

@@ -1,0 +1,44 @@
+//! DescribeCluster, for brokers' endpoints.
+
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError;
+use quoll_wire::messages::describe_cluster_response::DescribeClusterBroker;
+use quoll_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
+
+use super::client::CLUSTER_OPERATIONS;
+use super::{Client, text};
+
+const BROKERS: i8 = 1;
+const CONTROLLERS: i8 = 2;
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    _: i16,
+    request: DescribeClusterRequest,
+) -> DescribeClusterResponse {
+    let mut response = DescribeClusterResponse::default().with_error_message(None);
+    if request.endpoint_type != BROKERS {
+        let error = match request.endpoint_type {
+            CONTROLLERS => ResponseError::MismatchedEndpointType,
+            _ => ResponseError::UnsupportedEndpointType,
+        };
+        let message =
+            format!("This is a broker's listener, and the request has endpoint type {}.", request.endpoint_type);
+        return response.with_error_code(error.code()).with_error_message(Some(text(message)));
+    }
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+    }
+    let view = client.shard.view();
+    let brokers = view.brokers().filter_map(|node| client.endpoint_of(node)).map(|broker| {
+        DescribeClusterBroker::default()
+            .with_broker_id(broker.node_id.into())
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    });
+    response
+        .with_cluster_id(client.cluster_id())
+        .with_controller_id(client.controller_id().0.into())
+        .with_brokers(brokers.collect())
+}

@@ -1,0 +1,114 @@
+//! Fetch, with long polls, sessions (KIP-227) and topic ids. Record bytes go from the cache to the socket uncopied.
+
+mod session;
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use quoll_io::runtime::Runtime;
+use quoll_shards::{Fetched, Grant, Target, Wanted, Watch};
+use quoll_wire::ResponseError;
+use quoll_wire::fetch::{Partition, Response, Topic};
+use quoll_wire::messages::FetchRequest;
+use quoll_wire::response::ReplyTo;
+
+pub(super) use self::session::Sessions;
+use self::session::{Key, Session};
+use super::{Client, Reply};
+
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+const READ_COMMITTED: i8 = 1;
+/// A frame's length must fit 31 bits, whatever `fetch.max.bytes` says.
+const MAX_RECORD_BYTES: usize = 1 << 30;
+
+type Results = Vec<Result<Fetched, ResponseError>>;
+
+/// A request without its partitions, which point into its frame.
+struct Terms {
+    max_wait: Duration,
+    min_bytes: i32,
+    max_bytes: usize,
+    reads_committed: bool,
+}
+
+pub(super) async fn answer<R: Runtime>(client: &Client<R>, to: ReplyTo, request: FetchRequest) -> Reply {
+    let settings = client.shard.settings();
+    let terms = Terms {
+        max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)).min(settings.connections_max_idle),
+        min_bytes: request.min_bytes,
+        max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
+        reads_committed: request.isolation_level == READ_COMMITTED,
+    };
+    let session = client.sessions.borrow_mut().resume(&client.shard, request, to.version >= FIRST_VERSION_WITH_IDS);
+    let mut session = match session {
+        Ok(session) => session,
+        Err(error) => {
+            return Reply {
+                chunks: Response { error_code: error.code(), ..Response::default() }.encode(to),
+                _memory: None,
+            };
+        }
+    };
+    let (results, memory) = read_or_wait(client, &session, &terms).await;
+
+    let mut response = Response { session_id: session.id(), ..Response::default() };
+    session.report(results, |key, result| {
+        let partition = describe(key, result, &terms);
+        match response.topics.last_mut() {
+            Some(topic) if topic.id == key.id && topic.name == key.name => topic.partitions.push(partition),
+            _ => response.topics.push(Topic { name: key.name.clone(), id: key.id, partitions: vec![partition] }),
+        }
+    });
+    client.sessions.borrow_mut().keep(session);
+    Reply { chunks: response.encode(to), _memory: Some(memory) }
+}
+
+async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: &Terms) -> (Results, Grant) {
+    let (shard, deadline) = (&client.shard, R::now() + terms.max_wait);
+    let read = async |watch| {
+        let mut memory = shard.replies.take_up_to(terms.max_bytes);
+        let results = shard.fetch(&locate(client, session), memory.amount(), watch).await;
+        memory.resize(results.iter().flatten().flat_map(|fetched| &fetched.batches).map(Bytes::len).sum());
+        (results, memory)
+    };
+    if terms.max_wait.is_zero() || terms.min_bytes <= 0 {
+        return read(None).await;
+    }
+    let watch = Watch::new(terms.min_bytes);
+    let (results, memory) = read(Some(watch.clone())).await;
+    let has_enough = memory.amount() > 0 && watch.is_due();
+    if has_enough || results.is_empty() || results.iter().any(Result::is_err) {
+        return (results, memory);
+    }
+    drop((results, memory));
+    R::before(deadline, watch.due()).await;
+    read(None).await
+}
+
+fn locate<R: Runtime>(client: &Client<R>, session: &Session) -> Vec<(Result<Target, ResponseError>, Wanted)> {
+    let view = client.shard.view();
+    let locate = |(key, wanted): (&Key, Wanted)| {
+        let topic = if session.uses_ids { view.topic_with_id(key.id) } else { view.topic(&key.name) };
+        (topic.and_then(|topic| topic.target(key.partition)), wanted)
+    };
+    session.wanted().map(locate).collect()
+}
+
+fn describe(key: &Key, result: Result<Fetched, ResponseError>, terms: &Terms) -> Partition {
+    let partition = Partition { index: key.partition, ..Partition::default() };
+    match result {
+        Ok(fetched) => Partition {
+            high_watermark: fetched.high_watermark.0,
+            last_stable_offset: fetched.high_watermark.0,
+            log_start_offset: fetched.log_start.0,
+            aborted: (terms.reads_committed && fetched.diverging.is_none()).then(Vec::new),
+            diverging_epoch: fetched.diverging.map(|(epoch, end)| (epoch, end.0)),
+            records: fetched.batches,
+            ..partition
+        },
+        Err(error) => {
+            let is_unknown = matches!(error, ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId);
+            Partition { error_code: error.code(), aborted: is_unknown.then(Vec::new), ..partition }
+        }
+    }
+}

@@ -1,0 +1,57 @@
+//! ListOffsets, by time and by the special values of KIP-734, KIP-405 and KIP-1005.
+
+use quoll_io::runtime::Runtime;
+use quoll_shards::{Lookup, Partition};
+use quoll_wire::ResponseError;
+use quoll_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
+use quoll_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
+
+use super::{Client, claimed_epoch, mentions};
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: ListOffsetsRequest,
+) -> ListOffsetsResponse {
+    let asked =
+        || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| (&topic.name, partition)));
+    let (view, mentions) = (client.shard.view(), mentions(asked().map(|(name, asked)| (name, asked.partition_index))));
+    let questions = asked().map(|(name, asked)| {
+        let lookup = lookup(asked.timestamp, version);
+        let target = match lookup {
+            _ if mentions[&(name, asked.partition_index)] > 1 => Err(ResponseError::InvalidRequest),
+            None => Err(ResponseError::UnsupportedVersion),
+            Some(_) => view.topic(name).and_then(|topic| topic.target(asked.partition_index)),
+        };
+        (target, (lookup.unwrap_or(Lookup::Nothing), claimed_epoch(asked.current_leader_epoch)))
+    });
+    let mut answers = client.shard.ask_each(questions.collect(), Partition::look_up).await.into_iter();
+
+    let topics = request.topics.into_iter().map(|topic| {
+        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+            let response = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
+            match answer {
+                Ok(Some(found)) => response
+                    .with_offset(found.offset.0)
+                    .with_timestamp(found.timestamp.unwrap_or(-1))
+                    .with_leader_epoch(if version >= 4 { found.leader_epoch } else { -1 }),
+                Ok(None) => response,
+                Err(error) => response.with_error_code(error.code()),
+            }
+        });
+        ListOffsetsTopicResponse::default().with_partitions(partitions.collect()).with_name(topic.name)
+    });
+    ListOffsetsResponse::default().with_topics(topics.collect())
+}
+
+fn lookup(timestamp: i64, version: i16) -> Option<Lookup> {
+    match (timestamp, version) {
+        (0.., _) => Some(Lookup::Time(timestamp)),
+        (-1, _) => Some(Lookup::Latest),
+        // All data is local, so the earliest local offset is the earliest, and none is tiered.
+        (-2, _) | (-4, 8..) => Some(Lookup::Earliest),
+        (-3, 7..) => Some(Lookup::MaxTimestamp),
+        (-5, 9..) => Some(Lookup::Nothing),
+        _ => None,
+    }
+}

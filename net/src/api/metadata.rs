@@ -1,0 +1,169 @@
+//! Metadata, with topic ids (KIP-516) and auto-creation.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use quoll_core::ids::{NodeId, TopicId};
+use quoll_core::metadata::{
+    Change, Layout, MAX_NEW_PARTITIONS, NewTopic, Placement, Topic, check_topic_name, is_internal,
+};
+use quoll_core::settings::Overrides;
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError;
+use quoll_wire::messages::metadata_request::MetadataRequestTopic;
+use quoll_wire::messages::metadata_response::{
+    MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
+};
+use quoll_wire::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+
+use super::client::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
+use super::{Client, text};
+
+/// If creation takes longer, the client is told that the topic is unknown, and asks again.
+const AUTO_CREATE_TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(super) async fn answer<R: Runtime>(client: &Client<R>, version: i16, request: MetadataRequest) -> MetadataResponse {
+    let named = request.topics.filter(|topics| version > 0 || !topics.is_empty());
+    let has_ids = named.iter().flatten().any(|topic| !topic.topic_id.is_nil());
+    let lacks_names = named.iter().flatten().any(|topic| topic.name.is_none());
+    let mut topics = match named {
+        Some(named) if has_ids && version >= 12 => by_id(client, &named).await,
+        Some(named) if has_ids || lacks_names => return refuse(named),
+        Some(named) => by_name(client, &named, version < 4 || request.allow_auto_topic_creation).await,
+        None => {
+            let mut topics = Vec::new();
+            for topic in client.shard.view().topics() {
+                topics.push(describe(client, &topic.topic).await);
+            }
+            topics
+        }
+    };
+    if request.include_topic_authorized_operations {
+        topics
+            .iter_mut()
+            .filter(|topic| topic.name.is_some())
+            .for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+    }
+
+    let view = client.shard.view();
+    let brokers = view.brokers().filter_map(|node| client.endpoint_of(node)).map(|broker| {
+        MetadataResponseBroker::default()
+            .with_node_id(broker.node_id.into())
+            .with_host(broker.host)
+            .with_port(broker.port)
+            .with_rack(broker.rack)
+    });
+    let mut response = MetadataResponse::default()
+        .with_brokers(brokers.collect())
+        .with_cluster_id(Some(client.cluster_id()))
+        .with_controller_id(client.controller_id().0.into())
+        .with_topics(topics);
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+    }
+    response
+}
+
+fn refuse(named: Vec<MetadataRequestTopic>) -> MetadataResponse {
+    let refused = |topic: MetadataRequestTopic| {
+        failed(ResponseError::InvalidRequest, Some(topic.name.unwrap_or_default())).with_topic_id(topic.topic_id)
+    };
+    MetadataResponse::default().with_topics(named.into_iter().map(refused).collect())
+}
+
+async fn by_id<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+    let ids: BTreeSet<TopicId> = named.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()).collect();
+    let (view, mut topics) = (client.shard.view(), Vec::new());
+    for id in ids {
+        topics.push(match view.topic_with_id(id) {
+            Ok(topic) => describe(client, &topic.topic).await,
+            Err(error) => failed(error, None).with_topic_id(id),
+        });
+    }
+    topics
+}
+
+async fn by_name<R: Runtime>(
+    client: &Client<R>,
+    named: &[MetadataRequestTopic],
+    may_create: bool,
+) -> Vec<MetadataResponseTopic> {
+    let names: BTreeSet<&TopicName> = named.iter().filter_map(|topic| topic.name.as_ref()).collect();
+    if may_create && client.shard.settings().auto_create_topics {
+        create_missing(client, &names).await;
+    }
+    let (view, mut topics) = (client.shard.view(), Vec::new());
+    for name in names {
+        topics.push(match view.topic(name) {
+            Ok(topic) => describe(client, &topic.topic).await,
+            Err(_) if check_topic_name(name).is_err() => {
+                failed(ResponseError::InvalidTopicException, Some(name.clone()))
+            }
+            Err(error) => failed(error, Some(name.clone())),
+        });
+    }
+    topics
+}
+
+async fn create_missing<R: Runtime>(client: &Client<R>, names: &BTreeSet<&TopicName>) {
+    let (shard, settings, view) = (&client.shard, client.shard.settings(), client.shard.view());
+    let is_missing =
+        |name: &&&TopicName| view.topic(name).is_err() && check_topic_name(name).is_ok() && !is_internal(name);
+    let most = (MAX_NEW_PARTITIONS / settings.num_partitions.max(1) as usize).max(1);
+    let missing: Vec<_> = names.iter().filter(is_missing).take(most).collect();
+    if missing.is_empty() {
+        return;
+    }
+    let layout =
+        Layout::Counts { partitions: settings.num_partitions, replication_factor: settings.default_replication_factor };
+    let create = |name: &&&TopicName| {
+        let (name, id) = (name.to_string(), quoll_io::random_uuid::<R>());
+        Change::CreateTopic(NewTopic {
+            name,
+            id,
+            overrides: Overrides::new(),
+            layout: layout.clone(),
+            validate_only: false,
+        })
+    };
+    let deadline = R::now() + AUTO_CREATE_TIMEOUT;
+    shard.change(missing.iter().map(create).collect(), deadline).await;
+    let view = shard.view();
+    let created: Vec<_> = missing.iter().filter_map(|name| Some(view.topic(name).ok()?.topic.clone())).collect();
+    shard.await_leaders(&created, deadline).await;
+}
+
+fn failed(error: ResponseError, name: Option<TopicName>) -> MetadataResponseTopic {
+    MetadataResponseTopic::default()
+        .with_error_code(error.code())
+        .with_is_internal(name.as_ref().is_some_and(|name| is_internal(name)))
+        .with_name(name)
+}
+
+async fn describe<R: Runtime>(client: &Client<R>, topic: &Topic) -> MetadataResponseTopic {
+    R::yield_if_needed().await;
+    let partitions =
+        (0..).zip(&topic.partitions).map(|(index, placement)| describe_partition(client, index, placement));
+    MetadataResponseTopic::default()
+        .with_name(Some(text(&topic.name).into()))
+        .with_topic_id(topic.id)
+        .with_is_internal(is_internal(&topic.name))
+        .with_partitions(partitions.collect())
+}
+
+fn describe_partition<R: Runtime>(client: &Client<R>, index: i32, placement: &Placement) -> MetadataResponsePartition {
+    let broker = |node: NodeId| BrokerId(node.0);
+    let mut partition = MetadataResponsePartition::default()
+        .with_partition_index(index)
+        .with_error_code(ResponseError::LeaderNotAvailable.code())
+        .with_leader_id(BrokerId(-1))
+        .with_replica_nodes(placement.voters.iter().map(|member| broker(member.node)).collect());
+    if let Some(leadership) = client.shard.leadership(placement.group) {
+        partition.leader_epoch = leadership.term.leader_epoch();
+        if let Some(leader) = leadership.leader {
+            (partition.error_code, partition.leader_id) = (0, broker(leader));
+            partition.isr_nodes = leadership.in_sync.into_iter().map(broker).collect();
+        }
+    }
+    partition
+}

@@ -1,0 +1,104 @@
+//! The Kafka APIs, one to a file. `quoll_wire::api::SERVED` has their versions.
+
+mod api_versions;
+mod client;
+mod create_topics;
+mod delete_records;
+mod delete_topics;
+mod describe_cluster;
+mod fetch;
+mod init_producer_id;
+mod list_offsets;
+mod metadata;
+mod offset_for_leader_epoch;
+pub(crate) mod produce;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use quoll_io::runtime::{Instant, Runtime};
+use quoll_shards::Grant;
+use quoll_wire::messages::ApiKey;
+use quoll_wire::protocol::{Encodable, StrBytes};
+use quoll_wire::request::{Malformed, Request};
+use quoll_wire::response::{self, ReplyTo, Unencodable};
+
+pub(crate) use self::api_versions::refuse as refuse_api_versions;
+pub(crate) use self::client::Client;
+
+/// Kafka answers a write with a timeout of zero without waiting, but ours always wait for a flush.
+const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub(crate) struct Reply {
+    /// Empty where the protocol has no answer.
+    pub(crate) chunks: Vec<Bytes>,
+    _memory: Option<Grant>,
+}
+
+impl Reply {
+    fn new(to: ReplyTo, body: &impl Encodable) -> Result<Self, Hangup> {
+        Ok(Self { chunks: vec![response::encode(to, body)?], _memory: None })
+    }
+}
+
+/// Why a connection is closed without a reply.
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum Hangup {
+    #[error(transparent)]
+    Io(#[from] io::Error),
+    #[error(transparent)]
+    Malformed(#[from] Malformed),
+    #[error(transparent)]
+    Unencodable(#[from] Unencodable),
+    #[error("this listener does not serve {0:?}")]
+    NotServed(ApiKey),
+    /// The only way to make such a producer look for the leader again.
+    #[error("a write with acks=0 failed with error {0}")]
+    UnacknowledgedFailure(i16),
+}
+
+/// Answers any request but Produce.
+pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply, Hangup> {
+    let (to, version) = (request.head.reply_to(), request.head.version);
+    macro_rules! reply {
+        ($api:ident) => {
+            Reply::new(to, &Box::pin($api::answer(client, version, request.decode()?)).await)
+        };
+    }
+    match request.head.key {
+        ApiKey::Fetch => Ok(fetch::answer(client, to, request.decode()?).await),
+        ApiKey::ApiVersions => reply!(api_versions),
+        ApiKey::CreateTopics => reply!(create_topics),
+        ApiKey::DeleteRecords => reply!(delete_records),
+        ApiKey::DeleteTopics => reply!(delete_topics),
+        ApiKey::DescribeCluster => reply!(describe_cluster),
+        ApiKey::InitProducerId => reply!(init_producer_id),
+        ApiKey::ListOffsets => reply!(list_offsets),
+        ApiKey::Metadata => reply!(metadata),
+        ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
+        key => Err(Hangup::NotServed(key)),
+    }
+}
+
+fn deadline<R: Runtime>(timeout_ms: i32) -> Instant {
+    R::now() + Duration::from_millis(timeout_ms.try_into().unwrap_or(0)).max(MIN_TIMEOUT)
+}
+
+fn text(text: impl Into<String>) -> StrBytes {
+    StrBytes::from_string(text.into())
+}
+
+/// The epoch that a client thinks is current, unless it asks for no check.
+fn claimed_epoch(epoch: i32) -> Option<i32> {
+    (epoch != -1).then_some(epoch)
+}
+
+/// How often a request names each thing. Kafka refuses those that it names twice.
+fn mentions<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeMap<K, usize> {
+    let mut counts = BTreeMap::new();
+    keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+    counts
+}

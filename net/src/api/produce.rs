@@ -1,0 +1,138 @@
+//! Produce. Batches are checked here, on the connection's shard, and appended on their partitions' shards.
+//!
+//! Every level of `acks` waits for the flush; with 0 only the reply is left out.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use quoll_core::metadata::is_internal;
+use quoll_io::runtime::Runtime;
+use quoll_shards::{Answer, Append, Appended, Grant, Target, TopicView};
+use quoll_wire::ResponseError::{self, *};
+use quoll_wire::batch::{self, Rejection, Rules};
+use quoll_wire::messages::produce_request::PartitionProduceData;
+use quoll_wire::messages::produce_response::{
+    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+};
+use quoll_wire::messages::{ProduceRequest, ProduceResponse};
+use quoll_wire::request::Request;
+
+use super::{Client, Hangup, Reply, deadline, text};
+
+const FIRST_VERSION_WITH_IDS: i16 = 13;
+
+/// A partition's place in the response, and the answer that belongs there.
+type Awaited = ((usize, usize), Answer<Appended>);
+
+/// Returns once the batches are on their way, with the future of the reply.
+pub(crate) async fn start<R: Runtime>(
+    client: &Rc<Client<R>>,
+    request: &Request,
+    memory: Grant,
+) -> Result<impl Future<Output = Result<Reply, Hangup>> + use<R>, Hangup> {
+    let to = request.head.reply_to();
+    let ProduceRequest { acks, timeout_ms, topic_data, .. } = request.decode()?;
+    let (view, deadline) = (client.shard.view(), deadline::<R>(timeout_ms));
+    let (mut response, mut awaited) = (ProduceResponse::default(), VecDeque::<Awaited>::new());
+    for data in topic_data {
+        let topic = if to.version >= FIRST_VERSION_WITH_IDS {
+            view.topic_with_id(data.topic_id)
+        } else {
+            view.topic(&data.name)
+        };
+        let mut partitions = Vec::with_capacity(data.partition_data.len());
+        for data in data.partition_data {
+            // Stands unless an answer comes in time.
+            let mut partition = PartitionProduceResponse::default()
+                .with_index(data.index)
+                .with_base_offset(-1)
+                .with_error_code(RequestTimedOut.code());
+            match topic.map_err(refusal).and_then(|topic| check::<R>(topic, data, acks, to.version)) {
+                Ok((target, append)) => {
+                    let place = (response.responses.len(), partitions.len());
+                    awaited.push_back((place, client.shard.append(target, append).await));
+                }
+                Err(rejection) => reject(&mut partition, rejection),
+            }
+            partitions.push(partition);
+            R::yield_if_needed().await;
+        }
+        let topic = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
+        response.responses.push(topic.with_partition_responses(partitions));
+    }
+
+    Ok(async move {
+        if R::before(deadline, collect(&mut awaited, &mut response)).await.is_none() {
+            // The batches stay in memory until their writes end, whether or not the producer waits for that.
+            R::spawn(async move {
+                futures_util::future::join_all(awaited.into_iter().map(|(_, answer)| answer)).await;
+                drop(memory);
+            });
+        }
+        if acks != 0 {
+            return Reply::new(to, &response);
+        }
+        let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
+        let failed = partitions.find(|partition| partition.error_code != 0);
+        failed.map_or_else(|| Ok(Reply::default()), |failed| Err(Hangup::UnacknowledgedFailure(failed.error_code)))
+    })
+}
+
+fn check<R: Runtime>(
+    topic: &TopicView,
+    data: PartitionProduceData,
+    acks: i16,
+    version: i16,
+) -> Result<(Target, Append), Rejection> {
+    let target = match topic.target(data.index) {
+        Err(UnknownTopicOrPartition) => Err(UnknownTopicOrPartition),
+        _ if !(-1..=1).contains(&acks) => Err(InvalidRequiredAcks),
+        _ if is_internal(&topic.topic.name) => Err(InvalidTopicException),
+        target => target,
+    };
+    let (target, settings) = (target.map_err(refusal)?, &topic.settings);
+    let rules = Rules {
+        produce_version: version,
+        max_batch_bytes: settings.max_message_bytes,
+        segment_bytes: settings.segment_bytes as usize,
+        require_keys: settings.is_compacted,
+        log_append_time: settings.log_append_time,
+        now_ms: R::wall_clock_ms(),
+        timestamp_before_max_ms: settings.timestamp_before_max_ms,
+        timestamp_after_max_ms: settings.timestamp_after_max_ms,
+    };
+    let batch = batch::check(data.records.unwrap_or_default(), &rules)?;
+    if batch.header().is_transactional() {
+        // No transaction can have begun, and this is what Kafka says to a batch outside one.
+        return Err(refusal(TransactionalIdAuthorizationFailed));
+    }
+    Ok((target, Append { batch, log_append_time: settings.log_append_time }))
+}
+
+fn refusal(error: ResponseError) -> Rejection {
+    Rejection { error, message: String::new(), records: Vec::new() }
+}
+
+fn reject(partition: &mut PartitionProduceResponse, rejection: Rejection) {
+    let record_error = |(index, message)| {
+        BatchIndexAndErrorMessage::default().with_batch_index(index).with_batch_index_error_message(Some(text(message)))
+    };
+    partition.error_code = rejection.error.code();
+    partition.error_message = Some(rejection.message).filter(|message| !message.is_empty()).map(text);
+    partition.record_errors = rejection.records.into_iter().map(record_error).collect();
+}
+
+/// If it is dropped unfinished, the answers that are still to come stay in `awaited`.
+async fn collect(awaited: &mut VecDeque<Awaited>, response: &mut ProduceResponse) {
+    while let Some(((topic, partition), answer)) = awaited.front_mut() {
+        let partition = &mut response.responses[*topic].partition_responses[*partition];
+        let offset = answer.await.and_then(|appended| {
+            partition.log_start_offset = appended.log_start.0;
+            partition.log_append_time_ms = appended.timestamp.unwrap_or(-1);
+            appended.offset
+        });
+        (partition.error_code, partition.base_offset) =
+            offset.map_or_else(|error| (error.code(), -1), |offset| (0, offset.0));
+        awaited.pop_front();
+    }
+}

@@ -1,0 +1,78 @@
+//! Accepts connections on shard 0, and gives each to the shard that has the fewest.
+
+use std::io;
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::time::Duration;
+
+use quoll_core::settings::Address;
+use quoll_io::runtime::{Instant, Listener, Runtime};
+use quoll_shards::Shard;
+
+use crate::connection;
+use crate::node::Endpoint;
+
+/// Accepting fails when files or memory have run out, and trying again at once would only spin.
+const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+
+pub(crate) async fn bind<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
+    if !address.host.is_empty() {
+        let resolved = R::resolve(&address.host, address.port).await?;
+        // As Java does, so that `localhost` is 127.0.0.1.
+        return R::listen(*resolved.iter().find(|address| address.is_ipv4()).unwrap_or(&resolved[0]));
+    }
+    // The second is for machines without IPv6.
+    R::listen(SocketAddr::new(Ipv6Addr::UNSPECIFIED.into(), address.port)).or_else(|error| match error.kind() {
+        io::ErrorKind::AddrInUse => Err(error),
+        _ => R::listen(SocketAddr::new(Ipv4Addr::UNSPECIFIED.into(), address.port)),
+    })
+}
+
+pub(crate) struct Acceptor<R: Runtime> {
+    shard: Rc<Shard<R>>,
+    /// One for each shard. Every open connection holds a clone of its shard's.
+    tallies: Vec<Arc<()>>,
+}
+
+impl<R: Runtime> Acceptor<R> {
+    pub(crate) fn new(shard: Rc<Shard<R>>) -> Rc<Self> {
+        Rc::new(Self { tallies: (0..shard.shard_count()).map(|_| Arc::new(())).collect(), shard })
+    }
+
+    pub(crate) async fn accept_forever(self: Rc<Self>, listener: R::Listener, endpoint: Endpoint) {
+        let endpoint = Arc::new(endpoint);
+        let mut next_complaint = Instant::default();
+        loop {
+            let trouble = match listener.accept().await {
+                Ok((socket, peer)) => self.hand_over(socket, peer, endpoint.clone()).await.err(),
+                Err(error) => {
+                    R::sleep(PAUSE_AFTER_ERROR).await;
+                    Some(error)
+                }
+            };
+            if let Some(trouble) = trouble.filter(|_| R::now() >= next_complaint) {
+                next_complaint = R::now() + COMPLAIN_EVERY;
+                tracing::warn!("cannot take a connection on {}: {trouble}", endpoint.bound);
+            }
+            R::yield_if_needed().await;
+        }
+    }
+
+    async fn hand_over(&self, socket: R::Socket, peer: SocketAddr, endpoint: Arc<Endpoint>) -> io::Result<()> {
+        let connections = |shard: &usize| Arc::strong_count(&self.tallies[*shard]) - 1;
+        let limit = self.shard.settings().max_connections;
+        if !endpoint.is_controller && (0..self.tallies.len()).map(|shard| connections(&shard)).sum::<usize>() >= limit {
+            return Err(io::Error::other(format!("max.connections is {limit}, and that many are open")));
+        }
+        let emptiest = (0..self.tallies.len()).min_by_key(connections).unwrap_or(0);
+        let tally = self.tallies[emptiest].clone();
+        let serve = async move |shard| {
+            connection::serve(shard, R::attach(socket), peer, endpoint).await;
+            drop(tally);
+        };
+        self.shard.run_on(emptiest, |shard| R::spawn(serve(shard.clone()))).await;
+        Ok(())
+    }
+}

@@ -1,0 +1,113 @@
+//! A whole node: its listeners in front of its shards.
+
+use std::io;
+use std::net::SocketAddr;
+use std::rc::Rc;
+
+use quoll_core::metadata::{self, FEATURE_LEVEL};
+use quoll_core::settings::{Address, Settings};
+use quoll_io::runtime::{Listener, Runtime};
+use quoll_shards::{Resources, Shard};
+
+use crate::listener::{self, Acceptor};
+
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum StartError {
+    #[error("cannot listen on {address} for {name}: {cause}; {}", remedy(.cause))]
+    Listen { name: String, address: Address, cause: io::Error },
+    #[error(transparent)]
+    Shards(#[from] quoll_shards::StartError),
+}
+
+fn remedy(cause: &io::Error) -> &'static str {
+    match cause.kind() {
+        io::ErrorKind::AddrInUse => "stop whatever uses that port, or set listeners to another one",
+        io::ErrorKind::PermissionDenied => "set listeners to a port above 1023",
+        _ => "set listeners to an address of this machine",
+    }
+}
+
+/// A listener that is open.
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub name: String,
+    pub bound: SocketAddr,
+    pub advertised: Address,
+    pub is_controller: bool,
+}
+
+pub struct Node<R: Runtime> {
+    shard: Rc<Shard<R>>,
+    endpoints: Vec<Endpoint>,
+}
+
+impl<R: Runtime> Node<R> {
+    /// Returns once the data folder is recovered and connections are accepted. The caller's shard is the first one.
+    pub async fn start(settings: Settings, resources: &Resources) -> Result<Self, StartError> {
+        let (mut listeners, mut endpoints) = (Vec::new(), Vec::new());
+        for wanted in &settings.listeners {
+            let failed = |cause| StartError::Listen { name: wanted.name.clone(), address: wanted.bind.clone(), cause };
+            let listener = listener::bind::<R>(&wanted.bind).await.map_err(failed)?;
+            let bound = listener.local_addr();
+            let port = if wanted.advertised.port == 0 { bound.port() } else { wanted.advertised.port };
+            let advertised = Address { port, ..wanted.advertised.clone() };
+            endpoints.push(Endpoint {
+                name: wanted.name.clone(),
+                bound,
+                advertised,
+                is_controller: wanted.is_controller,
+            });
+            listeners.push(listener);
+        }
+
+        let shard = Shard::start(settings.clone(), resources, |folder| describe(&settings, &endpoints, folder)).await?;
+        let acceptor = Acceptor::new(shard.clone());
+        for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
+            R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));
+        }
+        Ok(Self { shard, endpoints })
+    }
+
+    pub fn endpoints(&self) -> &[Endpoint] {
+        &self.endpoints
+    }
+
+    /// Whether the data folder's file system has direct I/O.
+    pub fn is_direct(&self) -> bool {
+        self.shard.is_direct()
+    }
+
+    /// Returns the cluster's id, once this node is part of it and answers clients.
+    pub async fn ready(&self) -> &str {
+        self.shard.ready().await;
+        self.shard.founding().map_or("", |founding| &founding.cluster_id)
+    }
+
+    /// Returns the reason if the node cannot go on. The process must then end.
+    pub async fn failure(&self) -> &str {
+        self.shard.failure().await
+    }
+
+    /// The process must end after this.
+    pub async fn stop(self) {
+        self.shard.stop().await;
+    }
+}
+
+fn describe(settings: &Settings, endpoints: &[Endpoint], folder: uuid::Uuid) -> metadata::Node {
+    let is_for_peers = |endpoint: &&Endpoint| {
+        if settings.is_broker { endpoint.name == settings.inter_broker_listener } else { endpoint.is_controller }
+    };
+    let for_peers = endpoints.iter().find(is_for_peers).expect("the settings were checked");
+    metadata::Node {
+        id: settings.node_id,
+        folder,
+        is_broker: settings.is_broker,
+        is_controller: settings.is_controller,
+        rack: settings.rack.clone(),
+        listeners: endpoints.iter().map(|endpoint| (endpoint.name.clone(), endpoint.advertised.clone())).collect(),
+        peer_address: for_peers.advertised.clone(),
+        max_feature_level: FEATURE_LEVEL,
+    }
+}

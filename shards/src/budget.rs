@@ -1,0 +1,89 @@
+//! One shard's allowance of memory for one purpose.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use event_listener::Event;
+
+pub struct Budget {
+    limit: usize,
+    used: Cell<usize>,
+    released: Event,
+}
+
+/// Gives its share back when it is dropped.
+pub struct Grant {
+    budget: Rc<Budget>,
+    amount: usize,
+}
+
+impl Budget {
+    pub fn new(limit: usize) -> Rc<Self> {
+        Rc::new(Self { limit, used: Cell::new(0), released: Event::new() })
+    }
+
+    /// Waits for room. More than the whole budget is granted once nothing else is.
+    pub async fn take(self: &Rc<Self>, amount: usize) -> Grant {
+        quoll_io::until(&self.released, || amount <= self.free() || self.used.get() == 0).await;
+        self.grant(amount)
+    }
+
+    pub fn try_take(self: &Rc<Self>, amount: usize) -> Option<Grant> {
+        (amount <= self.free()).then(|| self.grant(amount))
+    }
+
+    /// Leaves half of what is free for those who come next.
+    pub fn take_up_to(self: &Rc<Self>, amount: usize) -> Grant {
+        self.grant(amount.min(self.free() / 2))
+    }
+
+    fn free(&self) -> usize {
+        self.limit.saturating_sub(self.used.get())
+    }
+
+    fn grant(self: &Rc<Self>, amount: usize) -> Grant {
+        self.used.update(|used| used + amount);
+        Grant { budget: self.clone(), amount }
+    }
+}
+
+impl Grant {
+    pub fn amount(&self) -> usize {
+        self.amount
+    }
+
+    /// Records what is really in use, even if that overdraws the budget.
+    pub fn resize(&mut self, amount: usize) {
+        self.budget.used.update(|used| used - self.amount + amount);
+        if amount < self.amount {
+            self.budget.released.notify(usize::MAX);
+        }
+        self.amount = amount;
+    }
+}
+
+impl Drop for Grant {
+    fn drop(&mut self) {
+        self.resize(0);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn takers_wait_for_room() {
+        let budget = Budget::new(10);
+        let mut first = budget.take(6).now_or_never().unwrap();
+        assert!(budget.take(5).now_or_never().is_none());
+        assert_eq!(budget.take_up_to(100).amount(), 2);
+        first.resize(5);
+        assert!(budget.try_take(5).is_some());
+        assert!(budget.take(11).now_or_never().is_none());
+        drop(first);
+        assert!(budget.take(11).now_or_never().is_some());
+    }
+}

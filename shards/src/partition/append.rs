@@ -1,0 +1,132 @@
+//! A leader's writes, from proposal to answer.
+
+use std::collections::VecDeque;
+use std::rc::Rc;
+
+use quoll_core::ids::{LogIndex, Offset, Term};
+use quoll_core::producers::InFlight;
+use quoll_io::runtime::Runtime;
+use quoll_io::store::Kind;
+use quoll_wire::ResponseError::{self, NotLeaderOrFollower, OffsetOutOfRange};
+use quoll_wire::batch::{Checked, Header};
+
+use super::{Command, Partition};
+use crate::calls::{Answer, Responder, question};
+use crate::shard::Shard;
+use crate::view::Target;
+
+pub struct Append {
+    pub batch: Checked,
+    pub log_append_time: bool,
+}
+
+/// What a producer is told by the leader.
+#[derive(Clone, Copy, Debug)]
+pub struct Appended {
+    /// The base offset, unless the batch was refused.
+    pub offset: Result<Offset, ResponseError>,
+    pub timestamp: Option<i64>,
+    pub log_start: Offset,
+}
+
+pub(super) struct Lead {
+    pub(super) term: Term,
+    pub(super) in_flight: InFlight,
+    next_offset: Offset,
+    /// In the order of the log. Bounded by the memory that their requests hold.
+    waiters: VecDeque<Waiter>,
+}
+
+struct Waiter {
+    index: LogIndex,
+    offset: Offset,
+    timestamp: Option<i64>,
+    responder: Responder<Appended>,
+}
+
+impl Lead {
+    pub(super) fn new(term: Term, next_offset: Offset) -> Self {
+        Self { term, in_flight: InFlight::default(), next_offset, waiters: VecDeque::new() }
+    }
+}
+
+impl<R: Runtime> Shard<R> {
+    /// Returns once the batch is on its way, behind all that this task has appended before.
+    pub async fn append(self: &Rc<Self>, target: Target, append: Append) -> Answer<Appended> {
+        let (responder, answer) = question();
+        let deliver = move |shard: &Rc<Self>| {
+            if let Some(partition) = shard.partition(target.group) {
+                partition.append(&append, responder);
+            }
+        };
+        self.run_on(target.shard, deliver).await;
+        answer
+    }
+}
+
+impl<R: Runtime> Partition<R> {
+    fn append(&self, append: &Append, responder: Responder<Appended>) {
+        let (state, mut slot) = (self.state.borrow(), self.lead.borrow_mut());
+        let Some(lead) = slot.as_mut() else { return };
+        match state.producers.check(&lead.in_flight, append.batch.header()) {
+            Err(error) => {
+                responder.send(Ok(Appended { offset: Err(error), timestamp: None, log_start: state.log_start })).ok();
+            }
+            Ok(Some(original)) => {
+                drop((state, slot));
+                // The original may still be in flight.
+                self.answer_after_all(original.base_offset, Some(original.max_timestamp), responder);
+            }
+            Ok(None) => {
+                let (offset, timestamp) = (lead.next_offset, append.log_append_time.then(R::wall_clock_ms));
+                let batch = append.batch.stamp(offset.0, lead.term.leader_epoch(), timestamp);
+                let header = Header::of(&batch).expect("the batch was checked");
+                let Ok(index) = self.group.propose(Kind::Batch, batch.clone()) else { return };
+                lead.next_offset.0 += i64::from(header.record_count());
+                lead.in_flight.record(&state.producers, header);
+                lead.waiters.push_back(Waiter { index, offset, timestamp, responder });
+            }
+        }
+    }
+
+    /// Moves the log start forward, to the high watermark if no offset is given, and returns where it then is.
+    pub async fn delete_before(self: Rc<Self>, offset: Option<Offset>) -> Result<Offset, ResponseError> {
+        self.lead.borrow().as_ref().ok_or(NotLeaderOrFollower)?;
+        let high_watermark = self.state.borrow().high_watermark;
+        let offset = offset.unwrap_or(high_watermark);
+        if offset < Offset(0) || offset > high_watermark {
+            return Err(OffsetOutOfRange);
+        }
+        let command = quoll_io::encode(&Command::DeleteBefore(offset));
+        self.group.propose(Kind::Command, command.into()).map_err(|_| NotLeaderOrFollower)?;
+        Ok(self.all_applied().await?.log_start)
+    }
+
+    /// Returns when the writes that are in flight now have ended, one way or the other.
+    pub(crate) async fn drain(&self) {
+        self.all_applied().await.ok();
+    }
+
+    fn all_applied(&self) -> Answer<Appended> {
+        let (responder, answer) = question();
+        self.answer_after_all(Offset::default(), None, responder);
+        answer
+    }
+
+    fn answer_after_all(&self, offset: Offset, timestamp: Option<i64>, responder: Responder<Appended>) {
+        if let Some(lead) = self.lead.borrow_mut().as_mut() {
+            lead.waiters.push_back(Waiter { index: self.group.last_index(), offset, timestamp, responder });
+        }
+        self.answer_waiters();
+    }
+
+    pub(super) fn answer_waiters(&self) {
+        let Some(lead) = &mut *self.lead.borrow_mut() else { return };
+        let (applied, log_start) = (self.group.applied_index(), self.state.borrow().log_start);
+        while let Some(Waiter { offset, timestamp, responder, .. }) =
+            lead.waiters.pop_front_if(|next| next.index <= applied)
+        {
+            responder.send(Ok(Appended { offset: Ok(offset), timestamp, log_start })).ok();
+        }
+    }
+}

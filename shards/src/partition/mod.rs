@@ -1,0 +1,156 @@
+//! One replica of one partition, on the shard that owns it.
+//!
+//! Clients see only the applied state, which every replica derives from the log in the same way. What a leader knows
+//! ahead of that is in its [`Lead`], which is thrown away when it steps down.
+
+mod append;
+mod offsets;
+mod read;
+
+use std::cell::{Cell, RefCell};
+use std::io;
+use std::rc::{Rc, Weak};
+use std::sync::{self, Arc};
+
+use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_core::ids::{GroupId, NodeId, Offset, Term};
+use quoll_core::metadata::{Member, Placement};
+use quoll_core::producers::Producers;
+use quoll_core::settings::TopicSettings;
+use quoll_io::runtime::{Instant, Runtime};
+use quoll_io::store::{Entry, Kind, Log};
+use quoll_raft::{Group, Machine, Unreadable};
+
+use self::append::Lead;
+pub use self::append::{Append, Appended};
+pub use self::offsets::{Found, Lookup};
+pub use self::read::{Fetched, Wanted};
+use crate::fetch::Watch;
+use crate::leaders::Leadership;
+use crate::shard::Shard;
+
+const STATE_VERSION: u8 = 1;
+
+#[derive(Debug, Default, BorshSerialize, BorshDeserialize)]
+struct State {
+    log_start: Offset,
+    high_watermark: Offset,
+    /// Of all batches, including deleted ones.
+    max_timestamp: Option<i64>,
+    producers: Producers,
+}
+
+/// Stored in the log, so variants are only ever added, at the end.
+#[derive(BorshSerialize, BorshDeserialize)]
+enum Command {
+    DeleteBefore(Offset),
+}
+
+pub struct Partition<R: Runtime> {
+    shard: Weak<Shard<R>>,
+    id: GroupId,
+    node: NodeId,
+    group: Rc<Group<R>>,
+    state: RefCell<State>,
+    lead: RefCell<Option<Lead>>,
+    watches: RefCell<Vec<sync::Weak<Watch>>>,
+    /// Clients retry a failed read at once, and would flood the log.
+    next_complaint: Cell<Instant>,
+}
+
+impl<R: Runtime> Partition<R> {
+    pub(crate) fn start(
+        shard: &Rc<Shard<R>>,
+        log: Log<R>,
+        me: &Member,
+        placement: &Arc<Placement>,
+    ) -> Result<Rc<Self>, Unreadable> {
+        let partition = Rc::new(Self {
+            shard: Rc::downgrade(shard),
+            id: placement.group,
+            node: me.node,
+            group: Group::open(&shard.host, log, *me)?,
+            state: RefCell::default(),
+            lead: RefCell::default(),
+            watches: RefCell::default(),
+            next_complaint: Cell::default(),
+        });
+        partition.group.start(&partition)?;
+        Ok(partition)
+    }
+
+    pub(crate) fn configure(&self, settings: &TopicSettings) {
+        self.group.log().set_segment_bytes(settings.segment_bytes);
+    }
+
+    pub(crate) fn remove(&self) {
+        self.group.remove();
+        self.on_lead(None);
+    }
+
+    pub(crate) fn tidy(&self, expire_producers_before_ms: i64) {
+        self.state.borrow_mut().producers.expire(expire_producers_before_ms);
+        self.watches.borrow_mut().retain(|watch| watch.strong_count() > 0);
+        self.trim();
+    }
+
+    fn trim(&self) {
+        let log_start = self.state.borrow().log_start;
+        if log_start > Offset(0) {
+            self.group.log().trim(log_start);
+        }
+    }
+
+    fn announce(&self, term: Term, leader: Option<NodeId>) {
+        if let Some(shard) = self.shard.upgrade() {
+            shard.leaders.announce(self.id, Leadership { term, leader, in_sync: vec![self.node] });
+        }
+    }
+}
+
+impl<R: Runtime> Machine for Partition<R> {
+    fn apply(&self, entries: &[Entry]) -> io::Result<()> {
+        let (mut state, mut lead) = (self.state.borrow_mut(), self.lead.borrow_mut());
+        let (now_ms, old_start, mut new_bytes) = (R::wall_clock_ms(), state.log_start, 0);
+        for entry in entries {
+            if let Some(batch) = entry.batch() {
+                state.high_watermark = entry.end_offset();
+                state.max_timestamp = state.max_timestamp.max(Some(batch.max_timestamp()));
+                state.producers.record(batch, now_ms);
+                lead.iter_mut().for_each(|lead| lead.in_flight.settle(batch));
+                new_bytes += batch.total_bytes();
+            } else if entry.kind == Kind::Command {
+                let Command::DeleteBefore(offset) = borsh::from_slice(&entry.payload)?;
+                state.log_start = state.log_start.max(offset.min(state.high_watermark));
+            }
+        }
+        let has_new_start = state.log_start != old_start;
+        drop((state, lead));
+
+        self.answer_waiters();
+        self.tell_watches(if has_new_start { usize::MAX } else { new_bytes });
+        if has_new_start {
+            self.trim();
+        }
+        Ok(())
+    }
+
+    fn on_lead(&self, term: Option<Term>) {
+        let lead = term.map(|term| Lead::new(term, self.group.log().end_offset()));
+        if let Some(ended) = self.lead.replace(lead) {
+            self.announce(ended.term, None);
+        }
+        term.inspect(|term| self.announce(*term, Some(self.node)));
+        self.tell_watches(usize::MAX);
+    }
+
+    fn save(&self) -> Vec<u8> {
+        quoll_io::encode(&(STATE_VERSION, &*self.state.borrow()))
+    }
+
+    fn restore(&self, saved: &[u8]) -> io::Result<()> {
+        let [STATE_VERSION, state @ ..] = saved else { return Err(io::Error::other("a partition state's version")) };
+        self.state.replace(borsh::from_slice(state)?);
+        Ok(())
+    }
+}

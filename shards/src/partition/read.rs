@@ -1,0 +1,125 @@
+//! Serving committed batches to consumers.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use quoll_core::ids::Offset;
+use quoll_io::runtime::Runtime;
+use quoll_io::store::{Entry, Kind, Seek};
+use quoll_wire::ResponseError::{self, KafkaStorageError, NotLeaderOrFollower, OffsetOutOfRange};
+
+use super::Partition;
+use crate::fetch::Watch;
+
+const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug)]
+pub struct Wanted {
+    pub offset: Offset,
+    pub max_bytes: usize,
+    pub current_leader_epoch: Option<i32>,
+    pub last_fetched_epoch: Option<i32>,
+}
+
+#[derive(Debug, Default)]
+pub struct Fetched {
+    pub high_watermark: Offset,
+    pub log_start: Offset,
+    /// The epoch that the consumer last read from ended before its offset: here.
+    pub diverging: Option<(i32, Offset)>,
+    pub batches: Vec<Bytes>,
+}
+
+impl<R: Runtime> Partition<R> {
+    /// Without `max_bytes`, reports only where the log starts and ends.
+    pub(crate) async fn read(
+        &self,
+        wanted: &Wanted,
+        max_bytes: Option<usize>,
+        watch: Option<&Arc<Watch>>,
+    ) -> Result<Fetched, ResponseError> {
+        self.check_leader(wanted.current_leader_epoch)?;
+        let mut fetched = Fetched { diverging: self.divergence(wanted)?, ..self.bounds() };
+        if wanted.offset < fetched.log_start {
+            return Err(OffsetOutOfRange);
+        }
+        if fetched.diverging.is_some() {
+            watch.inspect(|watch| watch.end());
+            return Ok(fetched);
+        }
+        if wanted.offset > fetched.high_watermark && wanted.offset > self.group.log().end_offset() {
+            return Err(OffsetOutOfRange);
+        }
+        watch.inspect(|watch| self.add_watch(watch));
+        if wanted.offset >= fetched.high_watermark {
+            return Ok(fetched);
+        }
+
+        let mut reached = wanted.offset;
+        if let Some(max_bytes) = max_bytes {
+            let entries = self.read_log(Seek::Offset(wanted.offset), max_bytes).await;
+            // Records may have been deleted while the disk was read.
+            if wanted.offset < self.state.borrow().log_start {
+                return Err(OffsetOutOfRange);
+            }
+            let committed = entries?.into_iter().take_while(|entry| entry.offset < fetched.high_watermark);
+            for entry in committed.filter(|entry| entry.kind == Kind::Batch) {
+                reached = entry.end_offset();
+                fetched.batches.push(entry.payload);
+            }
+        }
+        // Waiting would gain nothing if there is more already than this read could take.
+        let bytes =
+            if reached < fetched.high_watermark { usize::MAX } else { fetched.batches.iter().map(Bytes::len).sum() };
+        watch.inspect(|watch| watch.count(bytes));
+        Ok(fetched)
+    }
+
+    pub(super) async fn read_log(&self, seek: Seek, max_bytes: usize) -> Result<Vec<Entry>, ResponseError> {
+        let log = self.group.log();
+        if let Some(entries) = log.read_cached(seek, max_bytes) {
+            return Ok(entries);
+        }
+        let floor = log.floor();
+        // Boxed, so that the many reads from memory do not carry the state of one from disk.
+        Box::pin(log.read(seek, max_bytes)).await.map_err(|error| {
+            if log.is_removed() {
+                return NotLeaderOrFollower;
+            }
+            if log.floor() == floor && R::now() >= self.next_complaint.get() {
+                self.next_complaint.set(R::now() + COMPLAIN_EVERY);
+                tracing::error!("a read of {} failed: {error}", log.descriptor().name);
+            }
+            KafkaStorageError
+        })
+    }
+
+    pub(super) fn bounds(&self) -> Fetched {
+        let state = self.state.borrow();
+        Fetched { high_watermark: state.high_watermark, log_start: state.log_start, ..Fetched::default() }
+    }
+
+    fn divergence(&self, wanted: &Wanted) -> Result<Option<(i32, Offset)>, ResponseError> {
+        let Some(last_fetched) = wanted.last_fetched_epoch else { return Ok(None) };
+        let (epoch, end) = self.epoch_end(last_fetched).ok_or(OffsetOutOfRange)?;
+        Ok((epoch < last_fetched || end < wanted.offset).then_some((epoch, end)))
+    }
+
+    fn add_watch(&self, watch: &Arc<Watch>) {
+        let mut watches = self.watches.borrow_mut();
+        if watches.len() == watches.capacity() {
+            watches.retain(|watch| watch.strong_count() > 0);
+        }
+        watches.push(Arc::downgrade(watch));
+    }
+
+    pub(super) fn tell_watches(&self, new_bytes: usize) {
+        self.watches.borrow_mut().retain(|watch| {
+            watch.upgrade().is_some_and(|watch| {
+                watch.count(new_bytes);
+                !watch.is_due()
+            })
+        });
+    }
+}

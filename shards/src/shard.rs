@@ -1,0 +1,129 @@
+//! One core's share of a node.
+
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::ops::Range;
+use std::rc::Rc;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_lock::Semaphore;
+use event_listener::Event;
+use quoll_core::ids::{GroupId, ReplicaId};
+use quoll_core::metadata::Founding;
+use quoll_core::settings::Settings;
+use quoll_io::runtime::Runtime;
+use quoll_io::store::{Log, Store};
+use quoll_raft::Host;
+use rustc_hash::FxHashMap;
+use uuid::Uuid;
+
+use crate::budget::Budget;
+use crate::calls::Job;
+use crate::controller::Controller;
+use crate::leaders::Leaders;
+use crate::mailbox::Mailbox;
+use crate::partition::Partition;
+use crate::view::View;
+
+const TIDY_EVERY: Duration = Duration::from_secs(60);
+
+/// What all the shards of a node know. Nothing here changes more than once, apart from the mailboxes.
+pub(crate) struct Common<R: Runtime> {
+    pub(crate) settings: Settings,
+    pub(crate) folder: Uuid,
+    pub(crate) is_direct: bool,
+    pub(crate) mailboxes: Vec<Mailbox<Job<R>>>,
+    pub(crate) founding: OnceLock<Founding>,
+    /// Why the node cannot go on.
+    pub(crate) failure: async_lock::OnceCell<String>,
+    pub(crate) stopped: async_lock::OnceCell<()>,
+}
+
+pub struct Shard<R: Runtime> {
+    pub(crate) index: usize,
+    pub(crate) common: Arc<Common<R>>,
+    pub(crate) store: Rc<Store<R>>,
+    pub(crate) host: Rc<Host<R>>,
+    /// On shard 0 only.
+    pub(crate) controller: OnceCell<Rc<Controller<R>>>,
+    pub(crate) view: RefCell<Rc<View>>,
+    pub(crate) partitions: RefCell<FxHashMap<GroupId, Rc<Partition<R>>>>,
+    /// Recovered, and waiting for the metadata to say what becomes of them.
+    pub(crate) unclaimed: RefCell<BTreeMap<ReplicaId, Log<R>>>,
+    pub(crate) leaders: Leaders,
+    pub(crate) producer_ids: RefCell<Range<i64>>,
+    pub(crate) producer_ids_turn: Semaphore,
+    pub(crate) is_ready: Cell<bool>,
+    pub(crate) became_ready: Event,
+
+    /// For requests, from their first byte until they have taken effect.
+    pub requests: Rc<Budget>,
+    /// For requests of several megabytes, so that stalled ones cannot hold the ordinary ones up.
+    pub large_requests: Rc<Budget>,
+    /// For fetched records, until they are sent.
+    pub replies: Rc<Budget>,
+    /// For what fetch sessions remember.
+    pub sessions: Rc<Budget>,
+    /// Counts sessions, not bytes.
+    pub session_slots: Rc<Budget>,
+}
+
+impl<R: Runtime> Shard<R> {
+    pub fn settings(&self) -> &Settings {
+        &self.common.settings
+    }
+
+    pub fn shard_count(&self) -> usize {
+        self.common.mailboxes.len()
+    }
+
+    /// Whether the data folder's file system has direct I/O.
+    pub fn is_direct(&self) -> bool {
+        self.common.is_direct
+    }
+
+    /// `None` until the cluster has formed.
+    pub fn founding(&self) -> Option<&Founding> {
+        self.common.founding.get()
+    }
+
+    pub fn view(&self) -> Rc<View> {
+        self.view.borrow().clone()
+    }
+
+    /// Returns once the node is part of its cluster and may answer clients.
+    pub async fn ready(&self) {
+        quoll_io::until(&self.became_ready, || self.is_ready.get()).await;
+    }
+
+    /// Returns the reason, once any shard has found that the node cannot go on.
+    pub async fn failure(&self) -> &str {
+        self.common.failure.wait().await
+    }
+
+    pub(crate) async fn fail(&self, reason: impl Display) {
+        self.common.failure.get_or_init(async || reason.to_string()).await;
+    }
+
+    pub(crate) fn partition(&self, group: GroupId) -> Option<Rc<Partition<R>>> {
+        self.partitions.borrow().get(&group).cloned()
+    }
+
+    pub(crate) fn all_partitions(&self) -> Vec<Rc<Partition<R>>> {
+        self.partitions.borrow().values().cloned().collect()
+    }
+
+    pub(crate) async fn tidy_forever(self: Rc<Self>) {
+        let expiration_ms = self.settings().producer_id_expiration_ms;
+        loop {
+            R::sleep(TIDY_EVERY.min(Duration::from_millis(expiration_ms.max(1000).unsigned_abs()))).await;
+            self.leaders.forget_deleted(&self.view());
+            for partition in self.all_partitions() {
+                partition.tidy(R::wall_clock_ms().saturating_sub(expiration_ms));
+                R::yield_if_needed().await;
+            }
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! One shard's copy of the metadata, arranged for look-ups.
+
+use std::collections::BTreeMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use quoll_core::ids::{GroupId, NodeId, TopicId};
+use quoll_core::metadata::{Metadata, Node, Placement, Topic};
+use quoll_core::settings::{Settings, TopicSettings};
+use quoll_wire::ResponseError;
+use uuid::Uuid;
+
+#[derive(Default)]
+pub struct View {
+    /// `None` until the controller has been heard from.
+    pub(crate) metadata: Option<Arc<Metadata>>,
+    by_id: BTreeMap<TopicId, Rc<TopicView>>,
+    by_name: BTreeMap<Rc<str>, Rc<TopicView>>,
+}
+
+pub struct TopicView {
+    pub topic: Arc<Topic>,
+    pub settings: TopicSettings,
+    name: Rc<str>,
+    /// For each partition, this node's replica.
+    targets: Vec<Option<Target>>,
+}
+
+/// Where on this node a partition is.
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub(crate) group: GroupId,
+    pub(crate) shard: usize,
+}
+
+impl View {
+    /// Shares the topics that have not changed.
+    pub(crate) fn next(&self, metadata: Arc<Metadata>, settings: &Settings, folder: Uuid, shard_count: usize) -> Self {
+        let target = |placement: &Arc<Placement>| {
+            Some(Target { group: placement.group, shard: placement.member_in(folder)?.slot.shard(shard_count) })
+        };
+        let arrange = |topic: &Arc<Topic>| match self.by_id.get(&topic.id) {
+            Some(known) if Arc::ptr_eq(&known.topic, topic) => known.clone(),
+            _ => Rc::new(TopicView {
+                topic: topic.clone(),
+                settings: settings.topic(&topic.overrides),
+                name: topic.name.as_str().into(),
+                targets: topic.partitions.iter().map(target).collect(),
+            }),
+        };
+        let by_id: BTreeMap<_, _> = metadata.topics.iter().map(|(id, topic)| (*id, arrange(topic))).collect();
+        let by_name = by_id.values().map(|topic| (topic.name.clone(), topic.clone())).collect();
+        Self { metadata: Some(metadata), by_id, by_name }
+    }
+
+    pub fn topic(&self, name: &str) -> Result<&Rc<TopicView>, ResponseError> {
+        self.by_name.get(name).ok_or(ResponseError::UnknownTopicOrPartition)
+    }
+
+    pub fn topic_with_id(&self, id: TopicId) -> Result<&Rc<TopicView>, ResponseError> {
+        self.by_id.get(&id).ok_or(ResponseError::UnknownTopicId)
+    }
+
+    /// In order of name.
+    pub fn topics(&self) -> impl Iterator<Item = &Rc<TopicView>> {
+        self.by_name.values()
+    }
+
+    pub fn node(&self, id: NodeId) -> Option<&Node> {
+        self.metadata.as_ref()?.nodes.get(&id)
+    }
+
+    pub fn brokers(&self) -> impl Iterator<Item = &Node> {
+        self.metadata.iter().flat_map(|metadata| metadata.brokers())
+    }
+
+    /// The topics that `other` lacks, or has in another state.
+    pub(crate) fn topics_not_in<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = &'a Rc<TopicView>> {
+        let is_shared =
+            |topic| other.by_id.get(&Rc::<TopicView>::as_ref(topic).topic.id).is_some_and(|its| Rc::ptr_eq(topic, its));
+        self.by_id.values().filter(move |topic| !is_shared(topic))
+    }
+}
+
+impl TopicView {
+    pub fn placement(&self, partition: i32) -> Option<&Arc<Placement>> {
+        self.topic.partitions.get(usize::try_from(partition).ok()?)
+    }
+
+    pub fn target(&self, partition: i32) -> Result<Target, ResponseError> {
+        let target = usize::try_from(partition).ok().and_then(|partition| self.targets.get(partition));
+        target.ok_or(ResponseError::UnknownTopicOrPartition)?.ok_or(ResponseError::NotLeaderOrFollower)
+    }
+}

@@ -1,0 +1,121 @@
+//! `quoll start`: runs a node until it is told to stop.
+
+use std::io::stderr;
+use std::path::{self, Path, PathBuf};
+use std::pin::pin;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures_channel::oneshot;
+use futures_util::future::{Either, select};
+use quoll_core::settings::{Cpus, Notice, Settings, Sources};
+use quoll_io::host;
+use quoll_io::runtime::Glommio;
+use quoll_net::{Node, Resources};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::iterator::Signals;
+use tracing::{info, warn};
+use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+
+/// Past this many unwritten lines, the log drops new ones rather than hold a shard up.
+const LOG_QUEUE_LINES: usize = 4096;
+
+#[derive(clap::Args)]
+pub(crate) struct Arguments {
+    /// Settings in the form of Kafka's server.properties
+    file: Option<PathBuf>,
+    /// A setting that beats the file and the environment
+    #[arg(long = "override", value_name = "KEY=VALUE")]
+    overrides: Vec<String>,
+}
+
+pub(crate) fn run(arguments: &Arguments) -> Result<()> {
+    let stop = on_stop_signal()?;
+    let (settings, notices) = load(arguments)?;
+    let memory_bytes = settings.memory_bytes.unwrap_or_else(|| (host::memory_bytes() / 4) as usize);
+    let resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
+    host::raise_open_file_limit();
+    let _log = start_log();
+
+    let serve = async || {
+        let node = Node::<Glommio>::start(settings.clone(), &resources).await?;
+        // Only now, so that a start which fails prints nothing but its reason.
+        notices
+            .iter()
+            .for_each(|Notice { is_warning, text }| if *is_warning { warn!("{text}") } else { info!("{text}") });
+        introduce(&node, &settings, &resources);
+        let failure = async {
+            if let Either::Left((cluster, _)) = select(pin!(node.ready()), pin!(node.failure())).await {
+                info!("node {} of cluster {cluster:?} is ready", settings.node_id);
+            }
+            node.failure().await.to_owned()
+        };
+        if let Either::Left((reason, _)) = select(pin!(failure), stop).await {
+            bail!(reason);
+        }
+        node.stop().await;
+        info!("stopped");
+        Ok(())
+    };
+    Glommio::run(resources.cpus[0], serve)?
+}
+
+fn load(arguments: &Arguments) -> Result<(Settings, Vec<Notice>)> {
+    let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
+    let env: Vec<_> = env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
+    Ok(Settings::load(&Sources {
+        file: arguments.file.as_deref(),
+        env: &env,
+        overrides: &arguments.overrides,
+        host_name: &host::host_name(),
+        read: &|path: &Path| fs::read(path),
+    })?)
+}
+
+/// The CPU of each shard, if it is pinned.
+fn shard_cpus(settings: &Settings) -> Result<Vec<Option<usize>>> {
+    let allowed = host::allowed_cpus().context("cannot tell which CPUs this process may use")?;
+    let (cpus, usual_count) = match &settings.cpus {
+        Cpus::Any => return Ok(vec![None; settings.shards.unwrap_or_else(host::usable_cores)]),
+        Cpus::Allowed => (&allowed, host::usable_cores()),
+        Cpus::List(cpus) => (cpus, cpus.len()),
+    };
+    if let Some(cpu) = cpus.iter().find(|cpu| !allowed.contains(cpu)) {
+        bail!("quoll.cpus names CPU {cpu}, and this process may use only {allowed:?}");
+    }
+    let count = settings.shards.unwrap_or(usual_count);
+    let have = cpus.len();
+    ensure!(
+        count <= have,
+        "quoll.shards is {count}, and there are {have} CPUs to pin to; lower it, or set quoll.cpus=any"
+    );
+    Ok(cpus[..count].iter().copied().map(Some).collect())
+}
+
+fn on_stop_signal() -> Result<oneshot::Receiver<()>> {
+    let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot handle signals")?;
+    let (stop, stopped) = oneshot::channel();
+    let wait = move || {
+        signals.forever().next();
+        stop.send(()).ok();
+    };
+    thread::Builder::new().name("signals".into()).spawn(wait).context("cannot start a thread")?;
+    Ok(stopped)
+}
+
+fn start_log() -> WorkerGuard {
+    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_QUEUE_LINES).finish(stderr());
+    tracing_subscriber::fmt().with_writer(writer).with_target(false).init();
+    guard
+}
+
+fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {
+    for endpoint in node.endpoints() {
+        info!("listening on {} for {}, advertised as {}", endpoint.bound, endpoint.name, endpoint.advertised);
+    }
+    let folder = path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
+    let mode =
+        if node.is_direct() { "direct I/O" } else { "buffered, flushed I/O, as this file system has no O_DIRECT" };
+    let (version, shards) = (env!("CARGO_PKG_VERSION"), resources.cpus.len());
+    info!("Quoll {version} with {shards} shard(s), data in {folder:?}, io_uring with {mode}");
+}
