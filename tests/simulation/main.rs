@@ -1,0 +1,12 @@
+//! Whole nodes and their clients in a simulated world. `docs/testing.md` says how to run more seeds, or one again.
+
+mod admin;
+mod consumer;
+mod dice;
+mod faults;
+mod ledger;
+mod nodes;
+mod producer;
+mod scenario;
+mod seeds;
+mod single;
