@@ -4,7 +4,8 @@ mod bench;
 mod start;
 
 use std::io::{self, Write};
-use std::process::ExitCode;
+use std::panic;
+use std::process::{self, ExitCode};
 
 use clap::Parser;
 use clap::error::ErrorKind;
@@ -21,16 +22,26 @@ enum Command {
     /// Run a node; without settings, one on 127.0.0.1:9092 with its data in ./quoll-data
     Start(start::Arguments),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
-    Bench(bench::Arguments),
+    Bench(Box<bench::Arguments>),
 }
 
 fn main() -> ExitCode {
+    abort_on_panic();
     let outcome = match Command::try_parse() {
         Ok(Command::Start(arguments)) => start::run(&arguments),
-        Ok(Command::Bench(arguments)) => bench::run(arguments),
+        Ok(Command::Bench(arguments)) => bench::run(*arguments),
         Err(error) => return refuse(&error),
     };
     outcome.map_or_else(|error| fail(&format!("{error:#}"), FAILED), |()| ExitCode::SUCCESS)
+}
+
+/// A node that has lost a thread would go on accepting requests, and leave some unanswered.
+fn abort_on_panic() {
+    let report = panic::take_hook();
+    panic::set_hook(Box::new(move |panic| {
+        report(panic);
+        process::abort();
+    }));
 }
 
 /// Prints help in full, and a mistake without the usage text that clap puts after it.
