@@ -3,6 +3,7 @@
 use std::future::pending;
 use std::io;
 use std::path::Path;
+use std::rc::Rc;
 
 use bytes::Bytes;
 use futures_channel::oneshot::Receiver;
@@ -35,7 +36,10 @@ pub(super) async fn on_path<T: 'static>(
     operate(|disk, clock| disk.start(clock, move |folders| effect(folders, &path))).await
 }
 
-pub struct SimFile(pub(super) Inode);
+pub struct SimFile {
+    pub(super) inode: Inode,
+    pub(super) _handle: Rc<()>,
+}
 
 pub struct SimBuffer(Vec<u8>);
 
@@ -47,7 +51,7 @@ impl AsMut<[u8]> for SimBuffer {
 
 impl SimFile {
     async fn on_contents<T: 'static>(&self, effect: impl FnOnce(&mut Contents) -> T + 'static) -> io::Result<T> {
-        let inode = self.0.clone();
+        let inode = self.inode.clone();
         operate(|disk, clock| disk.start(clock, move |_| Ok(effect(&mut inode.borrow_mut())))).await
     }
 }
@@ -67,7 +71,7 @@ impl File for SimFile {
         operate(|disk, clock| {
             // The first block stands for the rest, as hashing all would slow every run down.
             clock.record((position, bytes.len(), &bytes[..BLOCK_BYTES]));
-            disk.start_write(clock, self.0.clone(), Blocks::new(position, &bytes))
+            disk.start_write(clock, self.inode.clone(), Blocks::new(position, &bytes))
         })
         .await
     }

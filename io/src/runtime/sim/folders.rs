@@ -36,11 +36,13 @@ pub(super) struct Folders {
     /// The oldest comes first.
     unflushed: Vec<Change>,
     locks: BTreeMap<FolderId, Weak<Lock>>,
+    /// Each open file holds a clone.
+    pub(super) handles: Rc<()>,
 }
 
 impl Default for Folders {
     fn default() -> Self {
-        Self { folders: vec![BTreeMap::new()], unflushed: Vec::new(), locks: BTreeMap::new() }
+        Self { folders: vec![BTreeMap::new()], unflushed: Vec::new(), locks: BTreeMap::new(), handles: Rc::default() }
     }
 }
 

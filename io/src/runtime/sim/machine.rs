@@ -109,6 +109,11 @@ impl Machine {
         self.with_disk(|disk| disk.started)
     }
 
+    /// How many files the process holds open, deleted ones included.
+    pub fn open_file_count(&self) -> usize {
+        self.with_disk(|disk| Rc::strong_count(&disk.folders.handles) - 1)
+    }
+
     /// Stops or continues the process as SIGSTOP and SIGCONT do. The kernel goes on serving its sockets and its disk.
     pub fn freeze(&self, frozen: bool) {
         self.assert_may_fail();

@@ -108,7 +108,10 @@ impl Runtime for Sim {
     }
 
     async fn open(path: &Path, mode: OpenMode) -> io::Result<Self::File> {
-        on_path(path, move |folders, path| folders.open(path, mode)).await.map(file::SimFile)
+        on_path(path, move |folders, path| {
+            Ok(file::SimFile { inode: folders.open(path, mode)?, _handle: folders.handles.clone() })
+        })
+        .await
     }
 
     async fn create_dir(path: &Path) -> io::Result<()> {

@@ -14,6 +14,10 @@ pub(super) fn has_work(state: &State) -> bool {
     state.is_removed || state.flush_through > state.image.stored.index || !state.image.garbage.is_empty()
 }
 
+fn segment_number(file_name: &str) -> Option<u64> {
+    file_name.strip_suffix(".segment").or(file_name.strip_suffix(".index"))?.parse().ok()
+}
+
 impl<R: Runtime> Log<R> {
     /// Returns when the entries that are journaled by now are in segments too.
     pub(crate) async fn store_tail(&self) {
@@ -34,7 +38,7 @@ impl<R: Runtime> Log<R> {
     }
 
     async fn flush_while_needed(&self) -> Result<()> {
-        while has_work(&self.state.borrow()) {
+        while has_work(&self.state.borrow()) && self.store.failure.borrow().is_none() {
             if self.is_removed() {
                 return self.delete_files().await;
             }
@@ -105,22 +109,26 @@ impl<R: Runtime> Log<R> {
         Ok(())
     }
 
+    /// Goes by the folder's listing, since a crash can leave files that the journal never heard of.
     async fn delete_garbage(&self) -> Result<()> {
-        let garbage = self.state.borrow().image.garbage.clone();
-        if garbage.is_empty() {
+        let dropped = self.state.borrow().image.garbage.len();
+        if dropped == 0 {
             return Ok(());
         }
+        let kept: Vec<_> = self.state.borrow().image.segments.iter().map(|segment| segment.number).collect();
         // Until the image that dropped them is durable, recovery would want these files.
         self.store.flushed().await;
         let replica = self.state.borrow().image.descriptor.replica;
-        for &number in &garbage {
-            self.store.open_segments.close((replica, number));
-            for path in [self.segment_path(number), self.index_path(number)] {
+        let dir = self.dir();
+        for name in R::list_dir(&dir).await.during("list", &dir)? {
+            if let Some(number) = segment_number(&name).filter(|number| kept.binary_search(number).is_err()) {
+                self.store.open_segments.close((replica, number));
+                let path = dir.join(name);
                 unless_gone(R::remove_file(&path).await.during("remove", &path))?;
             }
         }
-        sync_dir::<R>(&self.dir()).await?;
-        self.state.borrow_mut().image.garbage.drain(..garbage.len());
+        sync_dir::<R>(&dir).await?;
+        self.state.borrow_mut().image.garbage.drain(..dropped);
         Ok(())
     }
 

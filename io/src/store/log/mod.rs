@@ -103,6 +103,10 @@ impl<R: Runtime> Log<R> {
     /// hears `ticket` when the write is durable. Tickets come back in order.
     pub fn write(&self, vote: Option<Vote>, entries: impl IntoIterator<Item = NewEntry>, ticket: u64) {
         self.change(|state| {
+            // A record that outlived the removal in the journal would belong to no log.
+            if state.is_removed {
+                return;
+            }
             let mut entries = entries.into_iter().peekable();
             // Before the vote: its commit index must never be read back beside the entries that it replaced.
             if let Some(first) = entries.peek().filter(|first| first.index <= state.end().index) {
@@ -143,21 +147,19 @@ impl<R: Runtime> Log<R> {
 
     /// Has the next commit store the owner's state, so that recovery starts from there.
     pub fn checkpoint(&self) {
-        let owner = self.state.borrow().owner.as_ref().and_then(Weak::upgrade);
-        let applied = owner.and_then(|owner| owner.applied());
-        let mut state = self.state.borrow_mut();
-        if let Some(applied) = applied {
-            state.image.applied = applied;
-        }
-        self.write_image(&mut state);
+        self.take_owners_state();
+        self.write_image(&mut self.state.borrow_mut());
     }
 
     /// Frees the whole segments below `start`, and raises the floor past them. Asks the owner for its state.
     pub fn trim(&self, start: Offset) {
-        if self.state.borrow_mut().trim(start) {
-            // The files go only after this image, with a state at or past the new floor, is durable.
-            self.checkpoint();
-            self.change(|_| ());
+        let applied = self.state.borrow().applied;
+        if self.state.borrow().segments_to_trim(start, applied) > 0 {
+            self.take_owners_state();
+            self.change(|state| {
+                state.trim(start);
+                self.write_image(state);
+            });
         }
     }
 
@@ -172,6 +174,16 @@ impl<R: Runtime> Log<R> {
             state.generation += 1;
             self.write_image(state);
         });
+    }
+
+    fn take_owners_state(&self) {
+        let owner = self.state.borrow().owner.as_ref().and_then(Weak::upgrade);
+        let applied = owner.and_then(|owner| owner.applied());
+        let mut state = self.state.borrow_mut();
+        // Recovery cannot start from a state that is ahead of the entries it finds.
+        if let Some(applied) = applied.filter(|applied| applied.index <= state.journaled) {
+            state.image.applied = applied;
+        }
     }
 
     fn write_image(&self, state: &mut State) {

@@ -133,14 +133,12 @@ impl<R: Runtime> Log<R> {
             while let Some((point, end)) = ahead.next_if(|(point, _)| point.position <= horizon) {
                 drop(self.window(segment.number, point.position..end));
             }
-            let window = self.window(segment.number, point.position..end).await?;
-            if !self.belongs(&window, point, segment) {
-                return Err(Error::damaged(
-                    &self.segment_path(segment.number),
-                    point.position,
-                    "it holds other entries",
-                ));
-            }
+            let window = match self.checked_window(segment, point, end).await {
+                Ok(window) => window,
+                // What precedes the damage is sound. The read that starts there gets the error.
+                Err(_) if !found.is_empty() => break,
+                Err(error) => return Err(error),
+            };
             for entry in window.iter().take_while(|entry| entry.index <= segment.end.index) {
                 if !found.is_empty() && found_bytes + entry.payload.len() > max_bytes {
                     return Ok(found);
@@ -157,13 +155,21 @@ impl<R: Runtime> Log<R> {
         Ok(found)
     }
 
+    async fn checked_window(&self, segment: &Segment, point: &Point, end: u64) -> Result<Rc<[Entry]>> {
+        let window = self.window(segment.number, point.position..end).await?;
+        if !self.belongs(&window, point, segment) {
+            return Err(Error::damaged(&self.segment_path(segment.number), point.position, "it holds other entries"));
+        }
+        Ok(window)
+    }
+
     /// A lost or misplaced write leaves entries that are intact, but not the ones that should be here.
     fn belongs(&self, window: &[Entry], point: &Point, segment: &Segment) -> bool {
         let state = self.state.borrow();
         // Entries that are not applied may have been replaced while they were read.
         let settled = segment.end.index.min(state.applied);
         window.first().is_some_and(|first| first.index == point.index)
-            && window.is_sorted_by(|before, after| before.index < after.index)
+            && window.is_sorted_by(|before, after| before.index.next() == after.index)
             && (window.iter().take_while(|entry| entry.index <= settled))
                 .all(|entry| state.term(entry.index).is_none_or(|term| term == entry.term))
     }

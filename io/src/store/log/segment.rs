@@ -123,6 +123,10 @@ impl<R: Runtime> Log<R> {
     /// Returns once the extent, and the name of a new file, are durable.
     pub(super) async fn write_extent(&self, extent: &Extent, entries: &[Entry]) -> Result<()> {
         let file = if extent.position == 0 {
+            if extent.segment == 0 {
+                // Nothing would ever delete the folder of a log whose creation a crash undid.
+                self.store.flushed().await;
+            }
             let dir = self.dir();
             R::create_dir(&dir).await.during("create", &dir)?;
             let file = self.open_segment(extent.segment, OpenMode::Create).await?;

@@ -151,13 +151,18 @@ impl State {
         self.generation += 1;
     }
 
-    /// Drops the segments that hold only applied entries below `start`. Returns whether there were any.
-    pub(crate) fn trim(&mut self, start: Offset) -> bool {
-        let Image { segments, garbage, floor, epochs, .. } = &mut self.image;
-        let count =
-            segments.partition_point(|segment| segment.end.offset <= start && segment.end.index <= self.applied);
+    /// How many segments hold only entries below `start` and up to `applied`.
+    pub(crate) fn segments_to_trim(&self, start: Offset, applied: LogIndex) -> usize {
+        let segments = &self.image.segments;
+        let count = segments.partition_point(|segment| segment.end.offset <= start && segment.end.index <= applied);
         // A write in flight may be extending the last one.
-        let count = count.min(segments.len().saturating_sub(self.is_flushing.into()));
+        count.min(segments.len().saturating_sub(self.is_flushing.into()))
+    }
+
+    /// Drops the segments below `start`, but none that recovery would need to bring the image's state up to date.
+    pub(crate) fn trim(&mut self, start: Offset) {
+        let count = self.segments_to_trim(start, self.applied.min(self.image.applied.index));
+        let Image { segments, garbage, floor, epochs, .. } = &mut self.image;
         for segment in segments.drain(..count) {
             *floor = segment.end.index.max(*floor);
             garbage.push(segment.number);
@@ -165,7 +170,6 @@ impl State {
         epochs.drain(..epochs.partition_point(|epoch| epoch.index <= *floor).saturating_sub(1));
         self.evict_through = self.evict_through.max(*floor);
         self.evict();
-        count > 0
     }
 
     /// Frees the entries that the cache has given up, once they are applied.

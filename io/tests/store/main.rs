@@ -1,0 +1,9 @@
+//! The log store on a simulated disk.
+
+mod crashes;
+mod damage;
+mod folder;
+mod format;
+mod model;
+mod support;
+mod upkeep;
