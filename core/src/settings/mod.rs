@@ -57,7 +57,6 @@ pub struct Settings {
     pub default_replication_factor: i16,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
-    pub auto_leader_rebalance: bool,
     pub socket_request_max_bytes: usize,
     /// At most a century, which is also what "no limit" becomes.
     pub connections_max_idle: Duration,
@@ -93,7 +92,6 @@ impl Settings {
             default_replication_factor: values.get("default.replication.factor"),
             auto_create_topics: values.get("auto.create.topics.enable"),
             delete_topic_enable: values.get("delete.topic.enable"),
-            auto_leader_rebalance: values.get("auto.leader.rebalance.enable"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             connections_max_idle: u64::try_from(values.get::<i64>("connections.max.idle.ms"))
                 .map_or(CENTURY, |ms| Duration::from_millis(ms).min(CENTURY)),

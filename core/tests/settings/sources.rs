@@ -16,7 +16,7 @@ fn no_settings_give_one_node_on_loopback() {
     assert_eq!(settings.data_dir, Path::new("./quoll-data"));
     assert_eq!((settings.seeds.len(), settings.cluster_id, settings.rack), (0, None, None));
     assert_eq!((settings.num_partitions, settings.default_replication_factor), (1, 1));
-    assert!(settings.auto_create_topics && settings.delete_topic_enable && settings.auto_leader_rebalance);
+    assert!(settings.auto_create_topics && settings.delete_topic_enable);
     assert_eq!((settings.socket_request_max_bytes, settings.fetch_max_bytes), (100 << 20, 55 << 20));
     assert_eq!((settings.connections_max_idle, settings.fetch_session_slots), (Duration::from_secs(600), 1000));
     assert_eq!((settings.shards, settings.cpus, settings.memory_bytes), (None, Cpus::Allowed, None));
@@ -27,7 +27,7 @@ fn no_settings_give_one_node_on_loopback() {
 fn each_setting_reaches_its_field() {
     let settings = file(
         "broker.id=7 \n broker.rack=zürich-1 \n log.dir=/data \n num.partitions=12 \n default.replication.factor=3
-         delete.topic.enable=false \n auto.leader.rebalance.enable=false \n socket.request.max.bytes=4096
+         delete.topic.enable=false \n socket.request.max.bytes=4096
          connections.max.idle.ms=1500 \n max.connections=9 \n fetch.max.bytes=2048 \n producer.id.expiration.ms=77
          max.incremental.fetch.session.cache.slots=5 \n quoll.shards=2 \n quoll.cpus=8, 0-2
          quoll.memory.bytes=8589934592",
@@ -36,7 +36,7 @@ fn each_setting_reaches_its_field() {
     assert_eq!((settings.node_id, settings.rack.as_deref()), (NodeId(7), Some("zürich-1")));
     assert_eq!(settings.data_dir, Path::new("/data"));
     assert_eq!((settings.num_partitions, settings.default_replication_factor), (12, 3));
-    assert!(settings.auto_create_topics && !settings.delete_topic_enable && !settings.auto_leader_rebalance);
+    assert!(settings.auto_create_topics && !settings.delete_topic_enable);
     assert_eq!((settings.socket_request_max_bytes, settings.fetch_max_bytes), (4096, 2048));
     assert_eq!((settings.connections_max_idle, settings.max_connections), (Duration::from_millis(1500), 9));
     assert_eq!((settings.producer_id_expiration_ms, settings.fetch_session_slots), (77, 5));
