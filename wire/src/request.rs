@@ -24,6 +24,7 @@ pub enum Parsed {
 #[derive(Clone, Debug)]
 pub struct Request {
     pub head: Head,
+    pub frame_bytes: usize,
     body: Bytes,
 }
 
@@ -68,6 +69,7 @@ pub fn parse(mut frame: Bytes) -> Result<Parsed, Malformed> {
     if layout.is_flexible {
         walk.skip_tags()?;
     }
-    frame.advance(frame.len() - walk.rest().len());
-    Ok(Parsed::Request(Request { head: Head { key: layout.key, version, correlation_id, client_id }, body: frame }))
+    let (head, frame_bytes) = (Head { key: layout.key, version, correlation_id, client_id }, frame.len());
+    frame.advance(frame_bytes - walk.rest().len());
+    Ok(Parsed::Request(Request { head, frame_bytes, body: frame }))
 }

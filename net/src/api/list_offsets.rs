@@ -1,5 +1,7 @@
 //! ListOffsets, by time and by the special values of KIP-734, KIP-405 and KIP-1005.
 
+use std::collections::BTreeSet;
+
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Lookup, Partition};
 use quoll_wire::ResponseError;
@@ -28,7 +30,9 @@ pub(super) async fn answer<R: Runtime>(
     let mut answers = client.shard.ask_each(questions.collect(), Partition::look_up).await.into_iter();
 
     let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.iter().zip(&mut answers).map(|(asked, answer)| {
+        let mut told = BTreeSet::new();
+        let once = topic.partitions.iter().zip(&mut answers).filter(|(asked, _)| told.insert(asked.partition_index));
+        let partitions = once.map(|(asked, answer)| {
             let response = ListOffsetsPartitionResponse::default().with_partition_index(asked.partition_index);
             match answer {
                 Ok(Some(found)) => response

@@ -15,6 +15,7 @@ use quoll_wire::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use quoll_wire::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
+use quoll_wire::request::Malformed;
 
 use super::client::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
 use super::{Client, text};
@@ -22,13 +23,19 @@ use super::{Client, text};
 /// If creation takes longer, the client is told that the topic is unknown, and asks again.
 const AUTO_CREATE_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) async fn answer<R: Runtime>(client: &Client<R>, version: i16, request: MetadataRequest) -> MetadataResponse {
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: MetadataRequest,
+) -> Result<MetadataResponse, Malformed> {
     let named = request.topics.filter(|topics| version > 0 || !topics.is_empty());
     let has_ids = named.iter().flatten().any(|topic| !topic.topic_id.is_nil());
     let lacks_names = named.iter().flatten().any(|topic| topic.name.is_none());
     let mut topics = match named {
+        // The codec takes a null name at every version.
+        _ if lacks_names && version < 10 => return Err(Malformed::BadField("a topic's name is null".into())),
         Some(named) if has_ids && version >= 12 => by_id(client, &named).await,
-        Some(named) if has_ids || lacks_names => return refuse(named),
+        Some(named) if has_ids || lacks_names => return Ok(refuse(named)),
         Some(named) => by_name(client, &named, version < 4 || request.allow_auto_topic_creation).await,
         None => {
             let mut topics = Vec::new();
@@ -61,7 +68,7 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, version: i16, request
     if request.include_cluster_authorized_operations {
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;
     }
-    response
+    Ok(response)
 }
 
 fn refuse(named: Vec<MetadataRequestTopic>) -> MetadataResponse {

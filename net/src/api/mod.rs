@@ -69,7 +69,7 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         };
     }
     match request.head.key {
-        ApiKey::Fetch => Ok(fetch::answer(client, to, request.decode()?).await),
+        ApiKey::Fetch => Ok(fetch::answer(client, to, request.decode()?, request.frame_bytes).await),
         ApiKey::ApiVersions => reply!(api_versions),
         ApiKey::CreateTopics => reply!(create_topics),
         ApiKey::DeleteRecords => reply!(delete_records),
@@ -77,7 +77,7 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         ApiKey::DescribeCluster => reply!(describe_cluster),
         ApiKey::InitProducerId => reply!(init_producer_id),
         ApiKey::ListOffsets => reply!(list_offsets),
-        ApiKey::Metadata => reply!(metadata),
+        ApiKey::Metadata => Reply::new(to, &Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
         key => Err(Hangup::NotServed(key)),
     }

@@ -47,12 +47,12 @@ pub(crate) async fn start<R: Runtime>(
                 .with_index(data.index)
                 .with_base_offset(-1)
                 .with_error_code(RequestTimedOut.code());
-            match topic.map_err(refusal).and_then(|topic| check::<R>(topic, data, acks, to.version)) {
+            match topic.and_then(|topic| check::<R>(topic, data, acks, to.version, &mut partition)) {
                 Ok((target, append)) => {
                     let place = (response.responses.len(), partitions.len());
                     awaited.push_back((place, client.shard.append(target, append).await));
                 }
-                Err(rejection) => reject(&mut partition, rejection),
+                Err(error) => partition.error_code = error.code(),
             }
             partitions.push(partition);
             R::yield_if_needed().await;
@@ -83,14 +83,15 @@ fn check<R: Runtime>(
     data: PartitionProduceData,
     acks: i16,
     version: i16,
-) -> Result<(Target, Append), Rejection> {
+    response: &mut PartitionProduceResponse,
+) -> Result<(Target, Append), ResponseError> {
     let target = match topic.target(data.index) {
         Err(UnknownTopicOrPartition) => Err(UnknownTopicOrPartition),
         _ if !(-1..=1).contains(&acks) => Err(InvalidRequiredAcks),
         _ if is_internal(&topic.topic.name) => Err(InvalidTopicException),
         target => target,
     };
-    let (target, settings) = (target.map_err(refusal)?, &topic.settings);
+    let (target, settings) = (target?, &topic.settings);
     let rules = Rules {
         produce_version: version,
         max_batch_bytes: settings.max_message_bytes,
@@ -101,24 +102,24 @@ fn check<R: Runtime>(
         timestamp_before_max_ms: settings.timestamp_before_max_ms,
         timestamp_after_max_ms: settings.timestamp_after_max_ms,
     };
-    let batch = batch::check(data.records.unwrap_or_default(), &rules)?;
-    if batch.header().is_transactional() {
+    let batch = match batch::check(data.records.unwrap_or_default(), &rules) {
         // No transaction can have begun, and this is what Kafka says to a batch outside one.
-        return Err(refusal(TransactionalIdAuthorizationFailed));
-    }
+        Ok(batch) if batch.header().is_transactional() => return Err(TransactionalIdAuthorizationFailed),
+        Ok(batch) => Ok(batch),
+        Err(rejection) => {
+            let (error, tells_log_start) = (rejection.error, rejection.is_of_contents);
+            explain(response, rejection);
+            if tells_log_start { Err(error) } else { return Err(error) }
+        }
+    };
     Ok((target, Append { batch, log_append_time: settings.log_append_time }))
 }
 
-fn refusal(error: ResponseError) -> Rejection {
-    Rejection { error, message: String::new(), records: Vec::new() }
-}
-
-fn reject(partition: &mut PartitionProduceResponse, rejection: Rejection) {
+fn explain(partition: &mut PartitionProduceResponse, rejection: Rejection) {
     let record_error = |(index, message)| {
         BatchIndexAndErrorMessage::default().with_batch_index(index).with_batch_index_error_message(Some(text(message)))
     };
-    partition.error_code = rejection.error.code();
-    partition.error_message = Some(rejection.message).filter(|message| !message.is_empty()).map(text);
+    partition.error_message = Some(text(rejection.message));
     partition.record_errors = rejection.records.into_iter().map(record_error).collect();
 }
 

@@ -16,7 +16,8 @@ use crate::shard::Shard;
 use crate::view::Target;
 
 pub struct Append {
-    pub batch: Checked,
+    /// An error comes back as the answer, with the log start.
+    pub batch: Result<Checked, ResponseError>,
     pub log_append_time: bool,
 }
 
@@ -68,18 +69,19 @@ impl<R: Runtime> Partition<R> {
     fn append(&self, append: &Append, responder: Responder<Appended>) {
         let (state, mut slot) = (self.state.borrow(), self.lead.borrow_mut());
         let Some(lead) = slot.as_mut() else { return };
-        match state.producers.check(&lead.in_flight, append.batch.header()) {
+        let batch = append.batch.as_ref().map_err(|error| *error);
+        match batch.and_then(|batch| Ok((batch, state.producers.check(&lead.in_flight, batch.header())?))) {
             Err(error) => {
                 responder.send(Ok(Appended { offset: Err(error), timestamp: None, log_start: state.log_start })).ok();
             }
-            Ok(Some(original)) => {
+            Ok((_, Some(original))) => {
                 drop((state, slot));
                 // The original may still be in flight.
                 self.answer_after_all(original.base_offset, Some(original.max_timestamp), responder);
             }
-            Ok(None) => {
+            Ok((batch, None)) => {
                 let (offset, timestamp) = (lead.next_offset, append.log_append_time.then(R::wall_clock_ms));
-                let batch = append.batch.stamp(offset.0, lead.term.leader_epoch(), timestamp);
+                let batch = batch.stamp(offset.0, lead.term.leader_epoch(), timestamp);
                 let header = Header::of(&batch).expect("the batch was checked");
                 let Ok(index) = self.group.propose(Kind::Batch, batch.clone()) else { return };
                 lead.next_offset.0 += i64::from(header.record_count());

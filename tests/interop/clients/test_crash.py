@@ -1,5 +1,7 @@
 """Idempotent producers and their consumers through `kill -9` and a restart of the broker."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from clients.records import by_partition, numbered, places, record, stored
@@ -31,8 +33,11 @@ def test_a_stream_stays_exact(broker, raw, client, name):
         eventually(lambda: producer.lines_so_far() == consumer.lines_so_far() == CHUNK, "the stream to flow")
         producer.feed(in_flight)
         broker.kill()
-        producer.feed(while_down)
-        broker.start()
+        # A producer may stop taking records until the broker is back.
+        with ThreadPoolExecutor() as pool:
+            feeding = pool.submit(producer.feed, while_down)
+            broker.start()
+            feeding.result()
         producer.feed(afterwards)
         acknowledged, consumed = producer.finish(), consumer.finish()
 

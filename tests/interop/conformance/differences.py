@@ -36,7 +36,7 @@ DIFFERENCES = [
         "Produce/*/error_code",
         "Kafka reports its own exception as UNKNOWN_SERVER_ERROR. Quoll says that the batch is bad.",
         case="test_what_kafka_cannot_parse*",
-        values=((-1, 87), (-1, 2)),
+        values=((-1, 87), (-1, 2), (-1, 76)),
     ),
     Difference(
         "Produce/*_offset",
@@ -49,5 +49,25 @@ DIFFERENCES = [
         "The same refusal.",
         case="test_what_kafka_does_not_notice*",
         values=((0, 87),),
+    ),
+    Difference(
+        "Produce/*/record_errors",
+        "In these refusals Quoll names the record whose offset is wrong.",
+        case="test_what_kafka_*offset gap*",
+    ),
+    Difference(
+        "Produce/*/error_message",
+        "Quoll says what is wrong with every bad batch. Kafka does so only for faults of single records.",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "Metadata/topics/*",
+        "Quoll waits for the topic that it creates, which saves the client a retry. Kafka says that it is unknown.",
+        case="test_the_answer_that_creates_a_topic*",
+    ),
+    Difference(
+        "Fetch/*",
+        "A session ends with its connection, so no other shard needs it. Clients open a new one when they reconnect.",
+        case="test_a_session_on_another_connection",
     ),
 ]

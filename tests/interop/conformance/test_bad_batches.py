@@ -16,7 +16,7 @@ from harness.batches import (
     sized,
     varint,
 )
-from harness.errors import CORRUPT_MESSAGE, INVALID_RECORD, NONE, UNKNOWN_SERVER_ERROR
+from harness.errors import CORRUPT_MESSAGE, INVALID_RECORD, NONE, UNKNOWN_SERVER_ERROR, UNSUPPORTED_COMPRESSION_TYPE
 
 GOOD = batch(b"a", b"b")
 # A record's attributes, timestamp delta and offset delta.
@@ -105,7 +105,7 @@ def damaged(codec, damage):
     "records, expected",
     {
         "length below a header": (batch(b"v", length=20)[:32], CORRUPT_MESSAGE),
-        "unknown codec": (batch(b"v", flags=7), INVALID_RECORD),
+        "unknown codec": (batch(b"v", flags=7), UNSUPPORTED_COMPRESSION_TYPE),
         "compressed offset gap": (batch(record(), record(offset_delta=5), codec="gzip"), INVALID_RECORD),
     }
     | {f"{each} garbage": (damaged(each, lambda _: b"this is not compressed"), INVALID_RECORD) for each in CODECS[1:]}

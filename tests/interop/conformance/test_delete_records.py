@@ -60,3 +60,9 @@ def test_refusals(peer, version):
 )
 def test_cleanup_policy(peer, policy, expected):
     assert trim(peer, filled(peer, {"cleanup.policy": policy}), 3) == expected
+
+
+def test_a_refused_batch_is_told_the_start(peer):
+    topic = filled(peer)
+    trim(peer, topic, 4)
+    assert peer.produce(topic, batch(b"v", base_offset=5)).log_start_offset == 4

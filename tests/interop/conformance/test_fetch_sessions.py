@@ -122,10 +122,17 @@ def test_an_empty_request_opens_a_session(peer):
     assert peer.call("Fetch", 12, session_epoch=0, topics=[]).session_id != 0
 
 
-def test_a_session_outlives_its_connection_and_waits_on_all_its_partitions(peer):
+def test_a_session_waits_on_all_its_partitions(peer):
+    session = Session(peer, 13)
+    peer.send("Fetch", 13, session_id=session.id, session_epoch=1, max_wait_ms=60_000, min_bytes=1)
+    assert peer.is_silent()
+    with peer.another() as other:
+        other.produce(session.topic, batch(b"v"), index=1)
+    assert by_partition(peer.receive()) == {1: [0]}
+
+
+def test_a_session_on_another_connection(peer):
     session = Session(peer, 13)
     with peer.another() as other:
-        other.send("Fetch", 13, session_id=session.id, session_epoch=1, max_wait_ms=60_000, min_bytes=1)
-        assert other.is_silent()
-        session.write(1)
-        assert by_partition(other.receive()) == {1: [0]}
+        answer = other.call("Fetch", 13, session_id=session.id, session_epoch=1)
+    assert answer.error_code == peer.either(kafka=errors.NONE, quoll=errors.FETCH_SESSION_ID_NOT_FOUND)

@@ -50,9 +50,18 @@ def test_a_missing_topic_is_not_created_unasked(peer, version):
 @versions("Metadata")
 def test_auto_creation(peer, version):
     name = peer.name()
-    assert peer.describe(name, version, create=True).name == name
+    with peer.unrecorded():
+        peer.describe(name, version, create=True)
     peer.await_topic(name)
     assert [each.replica_nodes for each in peer.describe(name, version).partitions] == [[1]]
+
+
+@versions("Metadata")
+def test_the_answer_that_creates_a_topic(peer, version):
+    name = peer.name()
+    found = peer.describe(name, version, create=True)
+    expected = peer.either(kafka=(errors.UNKNOWN_TOPIC_OR_PARTITION, []), quoll=(errors.NONE, [1]))
+    assert (found.name, found.error_code, [each.leader_id for each in found.partitions]) == (name, *expected)
 
 
 @versions("Metadata")

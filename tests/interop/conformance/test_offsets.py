@@ -75,10 +75,8 @@ def test_unknown_or_repeated_partitions(peer, version):
     partitions = [{"partition_index": index, "timestamp": LATEST} for index in (0, 1, 0)]
     topics = [{"name": topic.name, "partitions": partitions}]
     (found,) = peer.call("ListOffsets", version, replica_id=-1, topics=topics).topics
-    assert {(each.partition_index, each.error_code) for each in found.partitions} == {
-        (0, errors.INVALID_REQUEST),
-        (1, errors.NONE),
-    }
+    codes = sorted((each.partition_index, each.error_code) for each in found.partitions)
+    assert codes == [(0, errors.INVALID_REQUEST), (1, errors.NONE)]
 
 
 @versions("ListOffsets", 4)

@@ -31,7 +31,7 @@ def free_ports(count):
 
 
 class Broker:
-    def __init__(self, kind, folder):
+    def __init__(self, kind, folder, settings=None):
         self.kind = kind
         self.port, controller_port = free_ports(2)
         self.address = f"127.0.0.1:{self.port}"
@@ -45,6 +45,7 @@ class Broker:
             "controller.quorum.voters": f"1@127.0.0.1:{controller_port}",
             "log.dirs": folder / "data",
             "offsets.topic.replication.factor": 1,
+            **(settings or {}),
         }
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
 

@@ -66,8 +66,8 @@ pub fn check(mut records: Bytes, rules: &Rules) -> Result<Checked, Rejection> {
     records.truncate(size);
     let (header, payload) = record::open(&records)?;
     check_envelope(header, &records, rules)?;
-    check_header(header)?;
-    let max_timestamp = check_records(header, payload, rules)?;
+    check_header(header).map_err(Rejection::of_contents)?;
+    let max_timestamp = check_records(header, payload, rules).map_err(Rejection::of_contents)?;
     if size > rules.segment_bytes {
         let message = format!("The batch has {size} bytes, more than segment.bytes ({})", rules.segment_bytes);
         return Err(Rejection::new(ResponseError::RecordListTooLarge, message));
@@ -109,7 +109,7 @@ fn check_envelope(header: &Header, batch: &[u8], rules: &Rules) -> Result<(), Re
         let message = format!("zstd needs Produce version {FIRST_VERSION_WITH_ZSTD} or later");
         Err(Rejection::new(ResponseError::UnsupportedCompressionType, message))
     } else if header.base_offset() != 0 {
-        Err(Rejection::invalid(format!("The batch's base offset is {}, not 0", header.base_offset())))
+        Err(Rejection::invalid(format!("The batch's base offset is {}, not 0", header.base_offset())).of_contents())
     } else if batch.len() > rules.max_batch_bytes {
         let (size, limit) = (batch.len(), rules.max_batch_bytes);
         let message = format!("The batch has {size} bytes, more than max.message.bytes ({limit})");

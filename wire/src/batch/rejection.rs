@@ -13,12 +13,14 @@ pub struct Rejection {
     pub message: String,
     /// The first records at fault: each one's index in the batch, and the reason.
     pub records: Vec<(i32, String)>,
+    /// What the batch holds is at fault, not its framing, size or CRC. Kafka then also tells the log start.
+    pub is_of_contents: bool,
 }
 
 impl Rejection {
     #[cold]
     pub(super) fn new(error: ResponseError, message: impl Into<String>) -> Self {
-        Self { error, message: message.into(), records: Vec::new() }
+        Self { error, message: message.into(), records: Vec::new(), is_of_contents: false }
     }
 
     pub(super) fn invalid(message: impl Into<String>) -> Self {
@@ -27,6 +29,10 @@ impl Rejection {
 
     pub(super) fn corrupt(message: impl Into<String>) -> Self {
         Self::new(ResponseError::CorruptMessage, message)
+    }
+
+    pub(super) fn of_contents(self) -> Self {
+        Self { is_of_contents: true, ..self }
     }
 
     pub(super) fn of_decompression(fault: Fault) -> Self {

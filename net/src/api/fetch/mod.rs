@@ -20,20 +20,29 @@ const FIRST_VERSION_WITH_IDS: i16 = 13;
 const READ_COMMITTED: i8 = 1;
 /// A frame's length must fit 31 bits, whatever `fetch.max.bytes` says.
 const MAX_RECORD_BYTES: usize = 1 << 30;
+/// A fetch that holds no more than this may always wait, so that large ones cannot make all consumers poll in a loop.
+const SMALL_FETCH_BYTES: usize = 64 << 10;
 
 type Results = Vec<Result<Fetched, ResponseError>>;
 
-/// A request without its partitions, which point into its frame.
+/// A request without its partitions.
 struct Terms {
+    frame_bytes: usize,
     max_wait: Duration,
     min_bytes: i32,
     max_bytes: usize,
     reads_committed: bool,
 }
 
-pub(super) async fn answer<R: Runtime>(client: &Client<R>, to: ReplyTo, request: FetchRequest) -> Reply {
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    to: ReplyTo,
+    request: FetchRequest,
+    frame_bytes: usize,
+) -> Reply {
     let settings = client.shard.settings();
     let terms = Terms {
+        frame_bytes,
         max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)).min(settings.connections_max_idle),
         min_bytes: request.min_bytes,
         max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
@@ -80,6 +89,10 @@ async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: 
     if has_enough || results.is_empty() || results.iter().any(Result::is_err) {
         return (results, memory);
     }
+    let held_bytes = terms.frame_bytes + session.unleased_bytes();
+    let Some(_held) = shard.sessions.try_take(held_bytes.saturating_sub(SMALL_FETCH_BYTES)) else {
+        return (results, memory);
+    };
     drop((results, memory));
     R::before(deadline, watch.due()).await;
     read(None).await

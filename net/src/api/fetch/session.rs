@@ -128,6 +128,11 @@ impl Session {
         self.lease.as_ref().map_or(0, |lease| lease.id)
     }
 
+    /// The memory that no lease accounts for.
+    pub(super) fn unleased_bytes(&self) -> usize {
+        if self.lease.is_some() { 0 } else { self.memory_bytes() }
+    }
+
     pub(super) fn wanted(&self) -> impl Iterator<Item = (&Key, Wanted)> {
         self.partitions.iter().map(|(key, followed)| (key, followed.wanted))
     }

@@ -1,0 +1,80 @@
+"""Quoll's own limits, which docs/compatibility.md lists. Kafka has no part in these cases."""
+
+import struct
+
+import lz4.frame
+import pytest
+
+from conformance.served import table
+from harness import errors
+from harness.batches import TRANSACTIONAL, batch, compress, record
+from harness.broker import Broker
+from harness.raw import RawClient, new_topic, offsets_of
+
+WAIT = {"max_wait_ms": 60_000, "min_bytes": 1}
+SKIPPABLE_ZSTD_FRAME = struct.pack("<II", 0x184D2A50, 0)
+
+
+@pytest.fixture(scope="module")
+def quoll(tmp_path_factory):
+    with Broker("quoll", tmp_path_factory.mktemp("quoll"), {"quoll.memory.bytes": 64 << 20}) as running:
+        yield running
+
+
+@pytest.fixture
+def raw(quoll):
+    with RawClient(quoll.port) as connection:
+        yield connection
+
+
+@pytest.fixture
+def topic(raw, tmp_path):
+    return raw.create(tmp_path.name, configs={"cleanup.policy": "compact"})
+
+
+def test_a_fetch_waits_only_if_there_is_memory_for_it(raw, topic):
+    request = {"topics": [topic.reads({0: 0})], **WAIT}
+    assert raw.call("Fetch", 12, unknown_tags={9: bytes(8 << 20)}, **request).error_code == errors.NONE
+    raw.send("Fetch", 12, unknown_tags={9: bytes(100 << 10)}, **request)
+    assert raw.is_silent()
+
+
+def test_a_fetch_does_not_wait_for_more_than_it_can_take(raw, topic):
+    for _ in range(2):
+        raw.produce(topic, batch(record(key=b"k")))
+    assert offsets_of(raw.fetch(topic, partition_max_bytes=1, request={**WAIT, "min_bytes": 1 << 20})) == [0]
+
+
+def test_a_connection_keeps_its_last_four_sessions(raw, topic):
+    ids = [raw.call("Fetch", 12, session_epoch=0, topics=[topic.reads({0: 0})]).session_id for _ in range(5)]
+    codes = [raw.call("Fetch", 12, session_id=each, session_epoch=1).error_code for each in ids]
+    assert codes == [errors.FETCH_SESSION_ID_NOT_FOUND, 0, 0, 0, 0]
+
+
+@table(
+    "codec, body",
+    {
+        "linked lz4 blocks": ("lz4", lambda plain: lz4.frame.compress(plain, block_linked=True)),
+        "a skippable zstd frame": ("zstd", lambda plain: SKIPPABLE_ZSTD_FRAME + compress("zstd", plain)),
+    },
+)
+def test_refused_framing(raw, topic, codec, body):
+    large = record(bytes(200_000), b"k")
+    assert raw.produce(topic, batch(large, codec=codec, body=body)).error_code == errors.INVALID_RECORD
+    assert raw.produce(topic, batch(large, codec=codec)).base_offset == 0
+
+
+def test_a_hundred_bad_records_are_listed(raw, topic):
+    assert len(raw.produce(topic, batch(*[b"no key"] * 101)).record_errors) == 100
+
+
+def test_the_size_of_a_topics_settings(raw):
+    configs = {f"{side}.replication.throttled.replicas": ",".join(["0:1"] * 5000) for side in ("leader", "follower")}
+    (answer,) = raw.call("CreateTopics", 7, topics=[new_topic("wordy", configs=configs)]).topics
+    assert (answer.error_code, "32768 bytes" in answer.error_message) == (errors.INVALID_CONFIG, True)
+
+
+def test_transactions_are_refused(raw, topic):
+    assert raw.call("InitProducerId", 4, transactional_id="t").error_code == errors.NOT_COORDINATOR
+    sent = batch(record(key=b"k"), flags=TRANSACTIONAL, producer_id=1, producer_epoch=0, base_sequence=0)
+    assert raw.produce(topic, sent).error_code == errors.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
