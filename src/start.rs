@@ -1,8 +1,11 @@
 //! `quoll start`: runs a node until it is told to stop.
 
-use std::io::stderr;
+use std::io::{self, stderr};
 use std::path::{self, Path, PathBuf};
 use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 use std::{env, fs, thread};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,11 +17,16 @@ use quoll_io::runtime::Glommio;
 use quoll_net::{Node, Resources};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
+use signal_hook::{flag, low_level};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
 /// Past this many unwritten lines, the log drops new ones rather than hold a shard up.
 const LOG_QUEUE_LINES: usize = 4096;
+/// After this the process ends, even if its disk or the reader of its log is stuck.
+const STOP_TIMEOUT: Duration = Duration::from_secs(10);
+/// For a shard's segments, journal, rings and links to other nodes.
+const FILES_PER_SHARD: usize = 512;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
@@ -30,15 +38,17 @@ pub(crate) struct Arguments {
 }
 
 pub(crate) fn run(arguments: &Arguments) -> Result<()> {
-    let stop = on_stop_signal()?;
-    let (settings, notices) = load(arguments)?;
+    let is_starting = Arc::new(AtomicBool::new(true));
+    let stop = on_stop_signal(&is_starting).context("cannot handle signals")?;
+    let (mut settings, notices) = load(arguments)?;
     let memory_bytes = settings.memory_bytes.unwrap_or_else(|| (host::memory_bytes() / 4) as usize);
     let resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
-    host::raise_open_file_limit();
+    settings.max_connections = settings.max_connections.min(room_for_connections(resources.cpus.len()));
     let _log = start_log();
 
     let serve = async || {
         let node = Node::<Glommio>::start(settings.clone(), &resources).await?;
+        is_starting.store(false, Ordering::SeqCst);
         // Only now, so that a start which fails prints nothing but its reason.
         notices
             .iter()
@@ -92,14 +102,26 @@ fn shard_cpus(settings: &Settings) -> Result<Vec<Option<usize>>> {
     Ok(cpus[..count].iter().copied().map(Some).collect())
 }
 
-fn on_stop_signal() -> Result<oneshot::Receiver<()>> {
-    let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot handle signals")?;
+/// Clients may not use up the open files, since a node that cannot open a segment has to stop.
+fn room_for_connections(shards: usize) -> usize {
+    let files = host::raise_open_file_limit().map_or(usize::MAX, |files| files as usize);
+    files - (FILES_PER_SHARD * shards).min(files / 2)
+}
+
+/// A node that `is_starting` owes clients nothing and its recovery survives a crash, so it ends at once.
+fn on_stop_signal(is_starting: &Arc<AtomicBool>) -> io::Result<oneshot::Receiver<()>> {
+    for signal in [SIGINT, SIGTERM] {
+        flag::register_conditional_shutdown(signal, 0, is_starting.clone())?;
+    }
+    let mut signals = Signals::new([SIGINT, SIGTERM])?;
     let (stop, stopped) = oneshot::channel();
     let wait = move || {
         signals.forever().next();
         stop.send(()).ok();
+        thread::sleep(STOP_TIMEOUT);
+        low_level::exit(crate::FAILED.into());
     };
-    thread::Builder::new().name("signals".into()).spawn(wait).context("cannot start a thread")?;
+    thread::Builder::new().name("signals".into()).spawn(wait)?;
     Ok(stopped)
 }
 

@@ -76,8 +76,9 @@ pub fn host_name() -> String {
 }
 
 /// Raises the process's own soft limit to the hard one. The usual 1,024 is too few for a broker's connections.
-pub fn raise_open_file_limit() {
-    raise_limit(Resource::Nofile);
+/// Returns the limit then in effect, if there is one.
+pub fn raise_open_file_limit() -> Option<u64> {
+    raise_limit(Resource::Nofile)
 }
 
 /// Raises a soft limit as far as allowed, and returns the limit then in effect. `None` means that there is none.

@@ -1,20 +1,20 @@
 //! Length-prefixed frames on a stream: many per read, and many per vectored write.
 
 use std::collections::VecDeque;
-use std::future::poll_fn;
+use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
 
 use bytes::{Buf, Bytes, BytesMut};
 use quoll_io::runtime::Stream;
 
 const PREFIX_BYTES: usize = 4;
-const READ_BYTES: usize = 32 << 10;
+pub(crate) const READ_BYTES: usize = 32 << 10;
 /// Linux's `IOV_MAX`.
 const MAX_SLICES: usize = 1024;
 
 /// Holds a buffer only while bytes are waiting in it, so an idle connection costs none.
 ///
-/// Both reads can be dropped unfinished and repeated without losing bytes.
+/// All reads can be dropped unfinished and repeated without losing bytes.
 #[derive(Default)]
 pub struct FrameReader {
     buffer: BytesMut,
@@ -54,7 +54,27 @@ impl FrameReader {
             }
         }
         self.buffer.advance(PREFIX_BYTES);
-        Ok(self.buffer.split_to(len).freeze())
+        let frame = self.buffer.split_to(len).freeze();
+        if len > READ_BYTES {
+            // The first bytes of the next frame would keep all of this one in memory.
+            self.move_to_buffer_of(self.buffer.len());
+        }
+        Ok(frame)
+    }
+
+    /// How many bytes have arrived, and not been returned yet.
+    pub(crate) fn buffered(&self) -> usize {
+        self.buffer.len()
+    }
+
+    /// Reads ahead until the peer has closed. Never returns if too much comes before that.
+    pub(crate) async fn until_closed(&mut self, stream: &impl Stream) {
+        while self.buffer.len() < READ_BYTES {
+            if !matches!(self.fill(stream, READ_BYTES).await, Ok(1..)) {
+                return;
+            }
+        }
+        pending().await
     }
 
     /// The next frame, where the end of the stream is an error.
@@ -84,7 +104,7 @@ impl FrameReader {
     }
 }
 
-/// Writes `chunks` without copying them, and leaves the queue empty.
+/// Writes `chunks` without copying them, and leaves the queue empty. If it is dropped, the unwritten rest stays there.
 pub async fn write_chunks(stream: &impl Stream, chunks: &mut VecDeque<Bytes>) -> io::Result<()> {
     chunks.retain(|chunk| !chunk.is_empty());
     while !chunks.is_empty() {

@@ -16,6 +16,8 @@ use crate::node::Endpoint;
 /// Accepting fails when files or memory have run out, and trying again at once would only spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+/// For each shard, beyond `max.connections`, so that clients cannot lock other nodes out.
+const CONTROLLER_CONNECTIONS: usize = 16;
 
 pub(crate) async fn bind<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
     if !address.host.is_empty() {
@@ -63,8 +65,10 @@ impl<R: Runtime> Acceptor<R> {
     async fn hand_over(&self, socket: R::Socket, peer: SocketAddr, endpoint: Arc<Endpoint>) -> io::Result<()> {
         let connections = |shard: &usize| Arc::strong_count(&self.tallies[*shard]) - 1;
         let limit = self.shard.settings().max_connections;
-        if !endpoint.is_controller && (0..self.tallies.len()).map(|shard| connections(&shard)).sum::<usize>() >= limit {
-            return Err(io::Error::other(format!("max.connections is {limit}, and that many are open")));
+        let extra = if endpoint.is_controller { CONTROLLER_CONNECTIONS * self.tallies.len() } else { 0 };
+        if (0..self.tallies.len()).map(|shard| connections(&shard)).sum::<usize>() >= limit + extra {
+            let reason = format!("{limit} are open, which is all that max.connections and `ulimit -n` allow");
+            return Err(io::Error::other(reason));
         }
         let emptiest = (0..self.tallies.len()).min_by_key(connections).unwrap_or(0);
         let tally = self.tallies[emptiest].clone();

@@ -3,12 +3,15 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use async_lock::Semaphore;
 use event_listener::Event;
 
 pub struct Budget {
     limit: usize,
     used: Cell<usize>,
     released: Event,
+    /// Held by the taker that is next, so that a run of small ones cannot keep a large one waiting for ever.
+    turn: Semaphore,
 }
 
 /// Gives its share back when it is dropped.
@@ -19,11 +22,12 @@ pub struct Grant {
 
 impl Budget {
     pub fn new(limit: usize) -> Rc<Self> {
-        Rc::new(Self { limit, used: Cell::new(0), released: Event::new() })
+        Rc::new(Self { limit, used: Cell::new(0), released: Event::new(), turn: Semaphore::new(1) })
     }
 
     /// Waits for room. More than the whole budget is granted once nothing else is.
     pub async fn take(self: &Rc<Self>, amount: usize) -> Grant {
+        let _turn = self.turn.acquire().await;
         quoll_io::until(&self.released, || amount <= self.free() || self.used.get() == 0).await;
         self.grant(amount)
     }
@@ -35,6 +39,16 @@ impl Budget {
     /// Leaves half of what is free for those who come next.
     pub fn take_up_to(self: &Rc<Self>, amount: usize) -> Grant {
         self.grant(amount.min(self.free() / 2))
+    }
+
+    /// Whether a taker is waiting for room.
+    pub fn is_awaited(&self) -> bool {
+        self.turn.try_acquire().is_none()
+    }
+
+    /// Whether [`Self::take_up_to`] has little left to give.
+    pub fn is_low(&self) -> bool {
+        self.free() < self.limit / 8
     }
 
     fn free(&self) -> usize {
@@ -85,5 +99,17 @@ mod tests {
         assert!(budget.take(11).now_or_never().is_none());
         drop(first);
         assert!(budget.take(11).now_or_never().is_some());
+    }
+
+    #[test]
+    fn small_takers_do_not_pass_a_large_one() {
+        let budget = Budget::new(10);
+        let first = budget.take(1).now_or_never().unwrap();
+        assert!(!budget.is_awaited());
+        let mut large = Box::pin(budget.take(10));
+        assert!(large.as_mut().now_or_never().is_none() && budget.is_awaited());
+        assert!(budget.take(1).now_or_never().is_none());
+        drop(first);
+        assert!(large.now_or_never().is_some());
     }
 }

@@ -58,6 +58,8 @@ pub struct Shard<R: Runtime> {
     pub(crate) is_ready: Cell<bool>,
     pub(crate) became_ready: Event,
 
+    /// For requests that are read whole before they need room, so that stalled ones cannot hold them up.
+    pub small_requests: Rc<Budget>,
     /// For requests, from their first byte until they have taken effect.
     pub requests: Rc<Budget>,
     /// For requests of several megabytes, so that stalled ones cannot hold the ordinary ones up.

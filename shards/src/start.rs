@@ -148,8 +148,9 @@ impl<R: Runtime> Shard<R> {
             is_ready: Cell::new(false),
             became_ready: Event::new(),
             // The store has one half. A request counts twice, since the partition copies its batch.
+            small_requests: share(32),
             requests: share(16),
-            large_requests: share(16),
+            large_requests: share(32),
             replies: share(5),
             sessions: share(20),
         });

@@ -1,0 +1,134 @@
+//! Clients that send nonsense, stall, vanish or crowd in harm only themselves.
+
+use std::io::{ErrorKind, Read, Write};
+use std::net::{Shutdown, TcpStream};
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use quoll_wire::client::encode_request;
+use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use quoll_wire::messages::{ApiVersionsRequest, FetchRequest, TopicName};
+use rustix::process::{Resource, Signal};
+
+use crate::client::{Partition, TIMEOUT_MS, TOPIC, first_use, in_time, record};
+use crate::node::{Node, PATIENCE, limit, wait_for};
+
+/// One shard with the least memory, so that a few clients can use up any share of it.
+fn small_node() -> Node {
+    let mut node = Node::new();
+    node.set("quoll.shards", 1).set("quoll.memory.bytes", 16 << 20).start();
+    node
+}
+
+fn send(node: &Node, bytes: &[u8]) -> TcpStream {
+    let mut stream = TcpStream::connect(node.address()).unwrap();
+    stream.set_read_timeout(Some(PATIENCE)).unwrap();
+    stream.write_all(bytes).unwrap();
+    stream
+}
+
+fn is_closed_unanswered(mut stream: &TcpStream) -> bool {
+    stream.read(&mut [0]).map_or_else(|error| error.kind() == ErrorKind::ConnectionReset, |bytes| bytes == 0)
+}
+
+fn api_versions() -> Bytes {
+    encode_request(1, "test", 0, &ApiVersionsRequest::default()).unwrap()
+}
+
+fn fetch(offset: i64, max_wait_ms: i32) -> Bytes {
+    let partition = FetchPartition::default().with_fetch_offset(offset).with_partition_max_bytes(i32::MAX);
+    let topic = FetchTopic::default().with_topic(TopicName(TOPIC.into())).with_partitions(vec![partition]);
+    let request = FetchRequest::default().with_max_wait_ms(max_wait_ms).with_min_bytes(1).with_topics(vec![topic]);
+    encode_request(1, "test", 4, &request).unwrap()
+}
+
+#[tokio::test]
+async fn a_bad_frame_closes_only_its_own_connection() {
+    let node = Node::started();
+    let partition = first_use(node.address()).await;
+    for (what, frame) in [
+        ("oversized", &((100 << 20) + 1_i32).to_be_bytes()[..]),
+        ("negative length", b"\xff\xff\xff\xff"),
+        ("empty", b"\0\0\0\0"),
+        ("cut header", b"\0\0\0\x03\0\x03\0"),
+        ("unknown API", b"\0\0\0\x0a\x7f\0\0\0\0\0\0\x01\0\0"),
+        ("two billion topics", b"\0\0\0\x0e\0\x03\0\x01\0\0\0\x01\0\0\x7f\xff\xff\xff"),
+        ("HTTP", b"GET / HTTP/1.1\r\n\r\n"),
+    ] {
+        assert!(is_closed_unanswered(&send(&node, frame)), "{what}");
+        partition.assert_round_trip(100).await;
+    }
+}
+
+#[tokio::test]
+async fn clients_that_stall_in_a_request_make_way() {
+    let node = small_node();
+    let partition = first_use(node.address()).await;
+    let stall = |len: i32, count| (0..count).map(|_| send(&node, &len.to_be_bytes())).collect::<Vec<_>>();
+
+    // Requests of the other two sizes, which must not be waited for at all.
+    let _crowd = [stall(30_000, 100), stall(100 << 20, 100)];
+    let stalled = stall(1 << 20, 2);
+    // The node reads connections as they come, so it has seen the stalled ones when this one is answered.
+    Partition::open(node.address(), 0).await.assert_round_trip(100).await;
+    partition.assert_round_trip(500_000).await;
+    assert!(stalled.iter().all(is_closed_unanswered));
+}
+
+#[tokio::test]
+async fn clients_that_never_read_make_way() {
+    let node = small_node();
+    let partition = first_use(node.address()).await;
+    partition.write(&record(0, 900_000)).await.unwrap();
+
+    // Each asks for far more than the sockets' buffers take.
+    let _deaf: Vec<_> = (0..8).map(|_| send(&node, &fetch(1, 0).repeat(100))).collect();
+    wait_for("one to be closed", || node.log().contains("stalled in the middle of a reply").then_some(()));
+    partition.assert_round_trip(500_000).await;
+}
+
+#[tokio::test]
+async fn a_long_poll_ends_with_its_client() {
+    let mut node = Node::started();
+    let unused = node.open_sockets();
+    drop(first_use(node.address()).await);
+    // The client closes its connections from tasks of its own.
+    in_time(async {
+        while node.open_sockets() > unused {
+            tokio::task::yield_now().await;
+        }
+    })
+    .await;
+
+    let polls: Vec<_> = (0..20).map(|_| send(&node, &fetch(1, 10 * TIMEOUT_MS))).collect();
+    wait_for("the polls to be accepted", || (node.open_sockets() == unused + polls.len()).then_some(()));
+    drop(polls);
+    wait_for("the sockets to be closed", || (node.open_sockets() == unused).then_some(()));
+}
+
+#[tokio::test]
+async fn a_client_that_has_only_stopped_sending_is_answered() {
+    let node = Node::started();
+    first_use(node.address()).await;
+    let stream = send(&node, &fetch(1, 50));
+    stream.shutdown(Shutdown::Write).unwrap();
+    assert_eq!((&stream).read(&mut [0]).unwrap(), 1);
+}
+
+#[tokio::test]
+async fn connections_cannot_use_up_the_open_files() {
+    const FILES: usize = 128;
+    let mut node = Node::new();
+    node.set("quoll.shards", 1).start_with(|command| limit(command, Resource::Nofile, FILES as u64));
+    let partition = first_use(node.address()).await;
+
+    let crowd: Vec<_> = (0..FILES).map(|_| send(&node, &api_versions())).collect();
+    assert!(is_closed_unanswered(&crowd[FILES - 1]));
+    wait_for("the warning", || node.log().contains("`ulimit -n`").then_some(()));
+    // These are large enough to need a segment, which is not open yet.
+    join_all((0..4).map(|_| partition.assert_round_trip(500_000))).await;
+
+    drop(crowd);
+    wait_for("room for a new client", || (!is_closed_unanswered(&send(&node, &api_versions()))).then_some(()));
+    assert!(node.stop(Signal::TERM).success());
+}

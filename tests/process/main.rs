@@ -1,0 +1,10 @@
+//! The `quoll` binary as users run it, seen through its output, its status, and a Kafka client that is not ours.
+
+mod bad_clients;
+mod bench;
+mod client;
+mod node;
+mod records;
+mod refusals;
+mod restarts;
+mod startup;

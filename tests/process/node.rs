@@ -1,0 +1,163 @@
+//! Nodes in temporary folders and on free loopback ports, which can be killed and started again.
+
+use std::fs::{self, File};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use socket2::{Domain, Socket, Type};
+use tempfile::TempDir;
+
+/// Only ends a test that would hang.
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+
+pub(crate) fn wait_for<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        if let Some(found) = look() {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+/// Bound without listening, so that a node can use it and the kernel gives it to nobody else, even between restarts.
+pub(crate) struct Port(Socket);
+
+impl Port {
+    pub(crate) fn reserve() -> Self {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.set_reuse_address(true).unwrap();
+        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
+        Self(socket)
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.0.local_addr().unwrap().as_socket().unwrap()
+    }
+}
+
+/// The binary, without any `KAFKA_*` variables that the tests' own shell may have.
+pub(crate) fn quoll() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_quoll"));
+    command.env_clear().stdin(Stdio::null());
+    command
+}
+
+pub(crate) fn limit(command: &mut Command, resource: Resource, most: u64) {
+    let lower = move || Ok(setrlimit(resource, Rlimit { current: Some(most), maximum: Some(most) })?);
+    // SAFETY: the closure makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(lower) };
+}
+
+pub(crate) struct Node {
+    home: TempDir,
+    port: Port,
+    overrides: Vec<String>,
+    process: Option<Child>,
+}
+
+impl Node {
+    /// Not started yet. It has two unpinned shards, however many cores there are.
+    pub(crate) fn new() -> Self {
+        Self::under(Path::new(env!("CARGO_TARGET_TMPDIR")))
+    }
+
+    pub(crate) fn under(parent: &Path) -> Self {
+        let home = tempfile::tempdir_in(parent).unwrap();
+        let mut node = Self { home, port: Port::reserve(), overrides: Vec::new(), process: None };
+        node.set("listeners", format!("PLAINTEXT://{}", node.address()));
+        node.set("log.dirs", node.data().display()).set("quoll.cpus", "any").set("quoll.shards", 2);
+        node
+    }
+
+    pub(crate) fn started() -> Self {
+        let mut node = Self::new();
+        node.start();
+        node
+    }
+
+    /// Holds from the next start on.
+    pub(crate) fn set(&mut self, key: &str, value: impl std::fmt::Display) -> &mut Self {
+        let prefix = format!("{key}=");
+        self.overrides.retain(|setting| !setting.starts_with(&prefix));
+        self.overrides.push(format!("{prefix}{value}"));
+        self
+    }
+
+    pub(crate) fn address(&self) -> SocketAddr {
+        self.port.address()
+    }
+
+    pub(crate) fn path(&self, name: &str) -> PathBuf {
+        self.home.path().join(name)
+    }
+
+    pub(crate) fn data(&self) -> PathBuf {
+        self.path("data")
+    }
+
+    /// Standard error since the last start.
+    pub(crate) fn log(&self) -> String {
+        String::from_utf8_lossy(&fs::read(self.path("log")).unwrap_or_default()).into_owned()
+    }
+
+    pub(crate) fn start(&mut self) {
+        self.start_with(|_| {});
+    }
+
+    /// Returns once the node says that it is ready.
+    pub(crate) fn start_with(&mut self, adjust: impl FnOnce(&mut Command)) {
+        self.spawn(adjust);
+        wait_for("the node to be ready", || {
+            assert_eq!(self.process().try_wait().unwrap(), None, "the node has ended");
+            self.log().contains("is ready\n").then_some(())
+        });
+    }
+
+    pub(crate) fn spawn(&mut self, adjust: impl FnOnce(&mut Command)) {
+        assert!(self.process.is_none(), "the node is running already");
+        let mut command = quoll();
+        command.arg("start").args(self.overrides.iter().flat_map(|setting| ["--override", setting]));
+        adjust(command.current_dir(&self.home).stderr(File::create(self.path("log")).unwrap()));
+        self.process = Some(command.spawn().unwrap());
+    }
+
+    pub(crate) fn stop(&mut self, signal: Signal) -> ExitStatus {
+        assert_eq!(self.process().try_wait().unwrap(), None, "the node has ended by itself");
+        kill_process(Pid::from_child(self.process()), signal).unwrap();
+        self.wait()
+    }
+
+    pub(crate) fn wait(&mut self) -> ExitStatus {
+        let status = wait_for("the node to end", || self.process().try_wait().unwrap());
+        self.process = None;
+        status
+    }
+
+    pub(crate) fn open_sockets(&mut self) -> usize {
+        let files = fs::read_dir(format!("/proc/{}/fd", self.process().id())).unwrap();
+        let targets = files.filter_map(|file| fs::read_link(file.ok()?.path()).ok());
+        targets.filter(|target| target.to_string_lossy().starts_with("socket:")).count()
+    }
+
+    fn process(&mut self) -> &mut Child {
+        self.process.as_mut().expect("the node was started")
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        if let Some(mut process) = self.process.take() {
+            process.kill().and_then(|()| process.wait()).ok();
+        }
+        if thread::panicking() {
+            eprintln!("The log of the node on {}:\n{}", self.address(), self.log());
+        }
+    }
+}
