@@ -173,7 +173,7 @@ impl Process {
         });
     }
 
-    async fn work(&mut self, max_logs: usize) {
+    async fn work(&mut self, machine: &Machine, max_logs: usize) {
         let (large_odds, pause_odds) = ([2, 10, 1000][below(3)], [1, 3, 20][below(3)]);
         let size = || if below(large_odds) == 0 { LARGE + below(LARGE) } else { below(600) };
         for _ in 0..below(MAX_STEPS) {
@@ -182,17 +182,22 @@ impl Process {
             }
             let position = below(self.replicas.len());
             let replica = self.replicas[position].clone();
+            let floor = replica.log.floor();
             match below(100) {
                 0..50 => replica.write(below(6) == 0, &(0..below(5)).map(|_| size()).collect::<Vec<_>>()),
                 50..68 => replica.apply([0, 3, 20][below(3)]),
                 68..72 => replica.trim(replica.some_offset()),
                 72..74 => replica.log.checkpoint(),
                 74..76 => replica.witness.0.borrow_mut().is_mute = below(3) == 0,
-                76..84 => replica.read().await,
-                84..92 => Sim::spawn(replica.read()),
+                76..84 => replica.clone().read().await,
+                84..92 => Sim::spawn(replica.clone().read()),
                 92..94 => replica.until_durable().await,
                 94 if below(3) == 0 => self.remove(position),
                 _ => replica.witness.0.borrow().check_outline(&replica.log),
+            }
+            // Deleting files takes so few operations that a crash at a random one would seldom hit them.
+            if (replica.log.floor() != floor || replica.log.is_removed()) && below(4) == 0 {
+                machine.cut_power_after_io(2 + below(5) as u64);
             }
             if below(pause_odds) == 0 {
                 Sim::sleep(Duration::from_micros(below(600) as u64)).await;
@@ -216,13 +221,13 @@ impl Process {
     }
 }
 
-async fn live(shard_count: usize, max_logs: usize, witnesses: Witnesses) {
+async fn live(machine: Machine, shard_count: usize, max_logs: usize, witnesses: Witnesses) {
     let Ok(mut process) = Process::recover(shard_count, witnesses).await.inspect_err(assert_injected) else { return };
     let node = process.node.clone();
     let failure = async {
         assert_injected(&select_all(node.stores.iter().map(|store| Box::pin(store.failure()))).await.0);
     };
-    select(pin!(process.work(max_logs)), pin!(failure)).await;
+    select(pin!(process.work(&machine, max_logs)), pin!(failure)).await;
 }
 
 /// Returns when the process has ended: by a power cut, a kill, a failed operation, or in the middle of its writes.
@@ -256,8 +261,8 @@ fn what_was_reported_durable_survives_any_crash_and_nothing_else_appears() {
                 if below(4) == 0 {
                     shard_count = 1 + below(3);
                 }
-                let witnesses = witnesses.clone();
-                machine.boot(move || live(shard_count, max_logs, witnesses));
+                let (itself, witnesses) = (machine.clone(), witnesses.clone());
+                machine.boot(move || live(itself, shard_count, max_logs, witnesses));
                 end_badly(&machine).await;
             }
             let disk = machine.clone();

@@ -4,9 +4,11 @@
 //! new format adds a file of its own, which the test for the current format makes if `QUOLL_NEW_FORMAT` names it.
 
 use std::fmt::Write;
+use std::time::Duration;
 
 use quoll_core::ids::{LogIndex, Offset, ReplicaId, Term};
 use quoll_core::metadata::Founding;
+use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Machine, Sim, World};
 use quoll_io::store::{Entry, Epoch, Folder, Kind, Vote};
 use uuid::Uuid;
@@ -45,16 +47,16 @@ async fn write_folder(machine: &Machine) {
     with_node(machine, async |node| {
         let producer = Producer::of(node.create(descriptor(1)));
         producer.log.set_segment_bytes(80 << 10);
-        node.create(descriptor(2)).remove();
         let entries = entries();
         let (stored, journaled) = entries.split_at(STORED as usize);
         for entry in stored {
             producer.log.write(None, [as_new(entry)], entry.index.0);
             while producer.durable.get() < entry.index.0 {
-                node.stores[0].flushed().await;
+                Sim::sleep(Duration::from_micros(200)).await;
             }
         }
         settle().await;
+        node.create(descriptor(2)).remove();
         producer.log.checkpoint();
         producer.log.write(Some(VOTE), journaled.iter().map(as_new), STORED);
         settle().await;
