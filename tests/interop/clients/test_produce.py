@@ -27,11 +27,11 @@ def test_what_is_sent_is_stored(broker, raw, client, name, codec, acks):
         assert all(each.producer_id >= 0 for each in batches), "the client gave up idempotence"
     # Clients leave a batch alone if it would not shrink, so look at the largest.
     largest = max(batches, key=lambda each: sum(len(got.value or b"") for got in each.records))
-    assert largest.codec in codecs_expected(raw, client, codec)
+    assert largest.codec == codec_expected(raw, client, codec)
 
 
-def codecs_expected(raw, client, codec):
-    """librdkafka before 2.11.1 takes FindCoordinator as the sign that a broker knows lz4."""
+def codec_expected(raw, client, codec):
+    """librdkafka takes FindCoordinator as the sign that a broker knows lz4."""
     advertised = {each.api_key for each in raw.call("ApiVersions", 0).api_keys}
-    may_fall_back = (client.name, codec) == ("kcat", "lz4") and FIND_COORDINATOR not in advertised
-    return {codec, "none"} if may_fall_back else {codec}
+    falls_back = client.name in ("kcat", "confluent-kafka") and codec == "lz4" and FIND_COORDINATOR not in advertised
+    return "none" if falls_back else codec
