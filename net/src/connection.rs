@@ -26,6 +26,7 @@ use quoll_wire::request::{self, Parsed, Request};
 use crate::api::{self, Client, Hangup, Reply};
 use crate::frames::{FrameReader, READ_BYTES, write_chunks};
 use crate::node::Endpoint;
+use crate::peer;
 
 /// Unanswered requests on one connection. Past this it is not read.
 const MAX_PIPELINE: usize = 256;
@@ -67,8 +68,9 @@ pub(crate) async fn serve<R: Runtime>(
         answered: Signal::default(),
         is_held_back: Cell::new(false),
     };
+    let (mut frames, mut wanted_shard) = (FrameReader::default(), None);
     let read = async {
-        let hangup = connection.read_requests().await.err();
+        let hangup = connection.read_requests(&mut frames).await.map(|wanted| wanted_shard = wanted).err();
         // What came before the end is still answered.
         connection.until_fewer_unanswered_than(1).await;
         hangup
@@ -77,8 +79,11 @@ pub(crate) async fn serve<R: Runtime>(
         Either::Left((hangup, _)) => hangup,
         Either::Right((hangup, _)) => Some(hangup),
     };
+    if let Some(wanted) = wanted_shard {
+        return peer::accept(&connection.client.shard, connection.stream, frames, peer, wanted).await;
+    }
     match hangup {
-        None => {}
+        None | Some(Hangup::NotReady) => {}
         Some(Hangup::Io(error)) if error.kind() != io::ErrorKind::InvalidData => {}
         Some(reason) => tracing::info!("closed the connection from {peer}: {reason}"),
     }
@@ -90,14 +95,20 @@ pub(crate) async fn serve<R: Runtime>(
 }
 
 impl<R: Runtime> Connection<R> {
-    async fn read_requests(&self) -> Result<(), Hangup> {
-        let (shard, mut frames) = (&self.client.shard, FrameReader::default());
+    /// If the client turns out to be another node, returns the shard that it wants.
+    async fn read_requests(&self, frames: &mut FrameReader) -> Result<Option<usize>, Hangup> {
+        let shard = &self.client.shard;
         loop {
             self.until_fewer_unanswered_than(MAX_PIPELINE).await;
             let next = frames.next_len(&self.stream, shard.settings().socket_request_max_bytes);
             let idle_deadline = R::now() + shard.settings().connections_max_idle;
-            let Some(len) = R::before(idle_deadline, next).await.transpose()?.flatten() else { return Ok(()) };
-            let (frame, memory) = self.receive(&mut frames, len).await?;
+            let Some(len) = R::before(idle_deadline, next).await.transpose()?.flatten() else { return Ok(None) };
+            if len == peer::SWITCH_BYTES && self.client.may_be_peer() {
+                // It takes no budget: the writes that hold that may be waiting for this very link.
+                let frame = self.read_body(frames, len, None).await?;
+                return Ok(Some(peer::wanted_shard(&frame).ok_or(io::Error::from(io::ErrorKind::InvalidData))?));
+            }
+            let (frame, memory) = self.receive(frames, len).await?;
 
             let reply = match request::parse(frame)? {
                 Parsed::ApiVersionsTooNew { correlation_id } => {
@@ -107,9 +118,7 @@ impl<R: Runtime> Connection<R> {
                     self.client.admit(&request).await?;
                     api::produce::start(&self.client, &request, memory).await?.boxed_local()
                 }
-                Parsed::Request(request) => {
-                    ready(Ok(self.answer_alone(request, memory, &mut frames).await?)).boxed_local()
-                }
+                Parsed::Request(request) => ready(Ok(self.answer_alone(request, memory, frames).await?)).boxed_local(),
             };
             self.replies.borrow_mut().push_back(reply);
             self.unanswered.update(|count| count + 1);

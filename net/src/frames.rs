@@ -5,7 +5,7 @@ use std::future::{pending, poll_fn};
 use std::io::{self, IoSlice};
 
 use bytes::{Buf, Bytes, BytesMut};
-use quoll_io::runtime::Stream;
+use quoll_io::runtime::{Runtime, Stream};
 
 const PREFIX_BYTES: usize = 4;
 pub(crate) const READ_BYTES: usize = 32 << 10;
@@ -121,4 +121,16 @@ pub async fn write_chunks(stream: &impl Stream, chunks: &mut VecDeque<Bytes>) ->
         }
     }
     Ok(())
+}
+
+/// Tries each address that the name has, in order.
+pub(crate) async fn dial<R: Runtime>(host: &str, port: u16) -> io::Result<R::Stream> {
+    let mut outcome = Err(io::ErrorKind::NotFound.into());
+    for candidate in R::resolve(host, port).await? {
+        outcome = R::connect(candidate).await;
+        if outcome.is_ok() {
+            break;
+        }
+    }
+    outcome
 }

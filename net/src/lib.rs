@@ -6,6 +6,7 @@ mod connection;
 pub mod frames;
 mod listener;
 mod node;
+mod peer;
 
 pub use node::{Endpoint, Node, StartError};
 pub use quoll_shards::Resources;

@@ -10,6 +10,7 @@ use quoll_io::runtime::{Listener, Runtime};
 use quoll_shards::{Resources, Shard};
 
 use crate::listener::{self, Acceptor};
+use crate::peer::Sockets;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -61,7 +62,9 @@ impl<R: Runtime> Node<R> {
             listeners.push(listener);
         }
 
-        let shard = Shard::start(settings.clone(), resources, |folder| describe(&settings, &endpoints, folder)).await?;
+        let transport = Sockets::<R>::new(settings.socket_request_max_bytes);
+        let describe = |folder| describe(&settings, &endpoints, folder);
+        let shard = Shard::start(settings.clone(), resources, transport, describe).await?;
         let acceptor = Acceptor::new(shard.clone());
         for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
             R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));

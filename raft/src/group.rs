@@ -4,18 +4,23 @@ use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::io;
 use std::rc::{Rc, Weak};
+use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
-use quoll_core::ids::{LogIndex, Term};
-use quoll_core::metadata::Member;
-use quoll_io::runtime::Runtime;
+use quoll_core::ids::{GroupId, LogIndex, Term};
+use quoll_core::metadata::{Member, Placement};
+use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::{Applied, Entry, Kind, Log, Owner};
 use raft::{Config, RawNode, StateRole};
 
-use crate::host::Host;
+use crate::election::Candidacy;
+use crate::host::{Host, Leadership};
+use crate::lead::Lead;
 use crate::membership::Membership;
-use crate::storage::{Storage, to_raft};
+use crate::peers::{MAX_APPENDS_IN_FLIGHT, Peer};
+use crate::ready::Write;
+use crate::storage::{APPEND_BYTES, Storage, to_raft};
 
 /// What a group replicates. It may call its group from any of these.
 pub trait Machine {
@@ -26,8 +31,12 @@ pub trait Machine {
     /// This replica leads from now on, with every earlier term's entries applied, or it has stopped leading. Proposals
     /// that were not applied by then may or may not commit.
     fn on_lead(&self, term: Option<Term>);
+    /// While leading: followers may have flushed more, or fallen out of sync.
+    fn on_progress(&self) {}
+    /// While leading: the members that were leaving in this revision of the placement have left for good.
+    fn on_settled(&self, revision: u32);
     fn save(&self) -> Vec<u8>;
-    /// A group that never ran has no saved state, and this is not called.
+    /// At the start, or from a leader's snapshot. A group that never ran has no saved state, and this is not called.
     fn restore(&self, saved: &[u8]) -> io::Result<()>;
 }
 
@@ -49,83 +58,131 @@ pub(crate) enum Saved {
 }
 
 pub struct Group<R: Runtime> {
+    pub(crate) id: GroupId,
     pub(crate) host: Rc<Host<R>>,
     pub(crate) this: Weak<Self>,
     pub(crate) log: Log<R>,
     pub(crate) machine: OnceCell<Weak<dyn Machine>>,
     pub(crate) is_due: Cell<bool>,
+    pub(crate) alarm: Cell<Option<Instant>>,
     /// Never borrowed while the machine or the log's checkpoint is called.
     pub(crate) replica: RefCell<Replica<R>>,
 }
 
 pub(crate) struct Replica<R: Runtime> {
+    pub(crate) host: Rc<Host<R>>,
     pub(crate) node: RawNode<Storage<R>>,
     pub(crate) me: Member,
     pub(crate) membership: Membership,
+    pub(crate) placement: Arc<Placement>,
+    pub(crate) peers: Vec<Peer>,
     pub(crate) applied: LogIndex,
-    /// The term in which the machine was told that it leads.
-    pub(crate) leading: Option<Term>,
+    pub(crate) candidacy: Candidacy,
+    /// While raft-rs leads.
+    pub(crate) lead: Option<Box<Lead>>,
+    /// While the machine has been told that it leads.
+    pub(crate) announced: Option<Leadership>,
     /// Accepted, and handed to raft-rs together before anything else can change its state.
     pub(crate) proposals: Vec<raft::eraftpb::Entry>,
-    /// The numbers of the Readies whose writes are in flight.
-    pub(crate) writes: VecDeque<u64>,
-    pub(crate) is_removed: bool,
+    pub(crate) writes: VecDeque<Write<R>>,
+    /// It takes no more part in the group.
+    pub(crate) is_stopped: bool,
 }
 
 impl<R: Runtime> Group<R> {
     /// The group does nothing until it is started.
-    pub fn open(host: &Rc<Host<R>>, log: Log<R>, me: Member) -> Result<Rc<Self>, Unreadable> {
+    pub fn open(
+        host: &Rc<Host<R>>,
+        log: Log<R>,
+        me: Member,
+        placement: Arc<Placement>,
+    ) -> Result<Rc<Self>, Unreadable> {
         let unreadable = |cause| Unreadable { name: log.descriptor().name, cause };
         let applied = log.checkpointed();
         let Saved::V1 { membership, .. } = borsh::from_slice(&applied.state).map_err(unreadable)?;
-        let config =
-            Config { applied: applied.index.0, pre_vote: true, check_quorum: true, ..Config::new(me.replica.0) };
-        let storage = Storage { log: log.clone(), first_members: membership.conf_state() };
-        let node = RawNode::new(&config, storage, &host.logger).map_err(|error| unreadable(io::Error::other(error)))?;
+        let config = Config {
+            applied: applied.index.0,
+            pre_vote: true,
+            check_quorum: true,
+            skip_bcast_commit: true,
+            max_size_per_msg: APPEND_BYTES as u64,
+            max_inflight_msgs: MAX_APPENDS_IN_FLIGHT,
+            ..Config::new(me.replica.0)
+        };
+        let storage = Storage::new(log.clone(), membership.conf_state());
+        let mut node =
+            RawNode::new(&config, storage, &host.logger).map_err(|error| unreadable(io::Error::other(error)))?;
+        if R::has_planted(quoll_io::runtime::Bug::ForgetVotes) {
+            node.raft.vote = raft::INVALID_ID;
+        }
+        let id = placement.group;
         let replica = Replica {
+            host: host.clone(),
             node,
             me,
             membership,
+            placement,
+            peers: Vec::new(),
             applied: applied.index,
-            leading: None,
+            candidacy: Candidacy::default(),
+            lead: None,
+            announced: None,
             proposals: Vec::new(),
             writes: VecDeque::new(),
-            is_removed: false,
+            is_stopped: false,
         };
         Ok(Rc::new_cyclic(|this| Self {
+            id,
             host: host.clone(),
             this: this.clone(),
             log,
             machine: OnceCell::new(),
             is_due: Cell::new(false),
+            alarm: Cell::new(None),
             replica: RefCell::new(replica),
         }))
     }
 
     /// Brings the machine up to all that this replica knows to be committed.
     pub fn start(&self, machine: &Rc<impl Machine + 'static>) -> Result<(), Unreadable> {
-        let restored =
-            borsh::from_slice(&self.log.checkpointed().state).and_then(|Saved::V1 { machine: saved, .. }| {
-                if saved.is_empty() { Ok(()) } else { machine.restore(&saved) }
-            });
-        restored.map_err(|cause| self.unreadable(cause))?;
         self.machine.get_or_init(|| Rc::<_>::downgrade(machine) as Weak<dyn Machine>);
+        self.restore_machine()?;
         self.log.set_owner(self.this.clone());
-        self.take_turn()?;
-        self.change(|replica| {
-            if replica.membership.voters == [replica.me] {
-                replica.node.campaign().expect("a campaign is never refused");
-            }
-        });
-        Ok(())
+        self.host.groups.borrow_mut().insert(self.id, self.this.clone());
+        self.change(Replica::list_peers);
+        self.take_turn()
+    }
+
+    /// Where the group's replicas now belong. Its leader moves it there.
+    pub fn place(&self, placement: &Arc<Placement>) {
+        if self.replica.borrow().placement != *placement {
+            self.change(|replica| {
+                replica.placement = placement.clone();
+                replica.list_peers();
+            });
+        }
+    }
+
+    /// Tells followers of each commit at once, not only with the next entries. That doubles the messages.
+    pub fn share_commits(&self) {
+        self.replica.borrow_mut().node.skip_bcast_commit(false);
     }
 
     pub fn log(&self) -> &Log<R> {
         &self.log
     }
 
+    pub fn me(&self) -> Member {
+        self.replica.borrow().me
+    }
+
     pub fn term(&self) -> Term {
         Term(self.replica.borrow().node.raft.term)
+    }
+
+    /// Whether this replica leads, or follows a leader over a link that is open.
+    pub fn has_leader(&self) -> bool {
+        self.replica.borrow().node.raft.leader_id != raft::INVALID_ID
     }
 
     pub fn applied_index(&self) -> LogIndex {
@@ -140,7 +197,7 @@ impl<R: Runtime> Group<R> {
     /// Appends an entry. If the machine applies its index while it still leads, that is this entry.
     pub fn propose(&self, kind: Kind, payload: Bytes) -> Result<LogIndex, NotLeader> {
         let mut replica = self.replica.borrow_mut();
-        if replica.leading.is_none() || replica.leading != replica.term_as_leader() {
+        if !replica.is_serving() || replica.lead.as_ref().is_some_and(|lead| lead.is_handing_over()) {
             return Err(NotLeader);
         }
         replica.proposals.push(to_raft(kind, payload));
@@ -150,9 +207,8 @@ impl<R: Runtime> Group<R> {
 
     /// Stops the replica for good, and deletes its log.
     pub fn remove(&self) {
-        let mut replica = self.replica.borrow_mut();
-        replica.is_removed = true;
-        replica.leading = None;
+        self.replica.borrow_mut().stop();
+        self.host.groups.borrow_mut().remove(&self.id);
         self.log.remove();
     }
 
@@ -161,7 +217,9 @@ impl<R: Runtime> Group<R> {
         let mut replica = self.replica.borrow_mut();
         replica.submit_proposals();
         self.schedule();
-        change(&mut replica)
+        let output = change(&mut replica);
+        replica.note_role();
+        output
     }
 
     pub(crate) fn schedule(&self) {
@@ -174,6 +232,15 @@ impl<R: Runtime> Group<R> {
         self.machine.get()?.upgrade()
     }
 
+    /// To the state in the log's last checkpoint.
+    pub(crate) fn restore_machine(&self) -> Result<(), Unreadable> {
+        let restore = |Saved::V1 { machine: saved, .. }| match self.machine() {
+            Some(machine) if !saved.is_empty() => machine.restore(&saved),
+            _ => Ok(()),
+        };
+        borsh::from_slice(&self.log.checkpointed().state).and_then(restore).map_err(|cause| self.unreadable(cause))
+    }
+
     pub(crate) fn unreadable(&self, cause: io::Error) -> Unreadable {
         Unreadable { name: self.log.descriptor().name, cause }
     }
@@ -181,6 +248,7 @@ impl<R: Runtime> Group<R> {
 
 impl<R: Runtime> Owner for Group<R> {
     fn on_durable(&self, ticket: u64) {
+        self.host.backlog.note_progress();
         self.change(|replica| replica.on_durable(ticket));
     }
 
@@ -193,11 +261,28 @@ impl<R: Runtime> Owner for Group<R> {
 }
 
 impl<R: Runtime> Replica<R> {
+    pub(crate) fn log(&self) -> &Log<R> {
+        &self.node.store().log
+    }
+
     pub(crate) fn term_as_leader(&self) -> Option<Term> {
         (self.node.raft.state == StateRole::Leader).then_some(Term(self.node.raft.term))
     }
 
-    fn last_index(&self) -> LogIndex {
+    /// Whether it leads, and its machine knows that.
+    pub(crate) fn is_serving(&self) -> bool {
+        self.announced.as_ref().is_some_and(|announced| Some(announced.term) == self.term_as_leader())
+    }
+
+    pub(crate) fn last_index(&self) -> LogIndex {
         LogIndex(self.node.raft.raft_log.last_index()) + self.proposals.len()
+    }
+
+    pub(crate) fn stop(&mut self) {
+        self.proposals.clear();
+        self.writes.clear();
+        self.forget_leader();
+        self.resign();
+        self.is_stopped = true;
     }
 }

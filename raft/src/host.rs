@@ -1,31 +1,112 @@
-//! Gives each group with work its turn.
+//! Gives each group with work its turn, and holds what a shard's groups share.
 
-use std::cell::RefCell;
-use std::collections::VecDeque;
+use std::cell::{Cell, OnceCell, RefCell};
+use std::collections::{BTreeMap, VecDeque};
+use std::io;
+use std::pin::pin;
 use std::rc::{Rc, Weak};
+use std::time::Duration;
 
-use quoll_core::ids::{LogIndex, Offset, Term};
+use async_lock::Semaphore;
+use borsh::{BorshDeserialize, BorshSerialize};
+use futures_util::future::{LocalBoxFuture, join, select};
+use quoll_core::ids::{GroupId, LogIndex, NodeId, Offset, Term};
 use quoll_core::metadata::{Member, Placement};
 use quoll_io::Signal;
-use quoll_io::runtime::Runtime;
+use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::{Descriptor, Epoch, Log, Store};
+use rustc_hash::FxHashMap;
 
+use crate::alarms::Alarms;
+use crate::backlog::Backlog;
 use crate::group::{Group, Saved, Unreadable};
+use crate::link::{Channel, Link, Remote};
 use crate::membership::Membership;
 
+/// How many reads for followers that are behind a shard has in flight.
+const CATCH_UP_READS: usize = 2;
+const SNAPSHOTS_AT_ONCE: usize = 4;
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// What one link may have yet to send.
+    pub link_bytes: usize,
+    /// What followers may have yet to flush.
+    pub backlog_bytes: usize,
+    pub catch_up_bytes_per_second: u64,
+    /// A follower that is behind for longer is out of sync.
+    pub max_lag: Duration,
+    /// Whether leaders hand over to their group's first voter.
+    pub prefers_first_voter: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Leadership {
+    pub term: Term,
+    /// `None` once the leader of this term is gone.
+    pub leader: Option<NodeId>,
+    /// The leader, and the voters that keep up with it.
+    pub in_sync: Vec<NodeId>,
+}
+
+pub type News = Vec<(GroupId, Leadership)>;
+
+/// Opens the connections that snapshots travel on, apart from the links.
+pub trait Courier {
+    /// The far end must give the channel to [`Host::receive_snapshot`].
+    fn open_for_snapshot(self: Rc<Self>, to: Remote) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>>;
+}
+
 pub struct Host<R: Runtime> {
+    pub(crate) options: Options,
     store: Rc<Store<R>>,
+    pub(crate) groups: RefCell<FxHashMap<GroupId, Weak<Group<R>>>>,
     /// Holds each group at most once.
     due: RefCell<VecDeque<Weak<Group<R>>>>,
     has_work: Signal,
+    pub(crate) alarms: Alarms,
+    pub(crate) backlog: Rc<Backlog<R>>,
+
+    /// The open ones, by node and shard.
+    links: RefCell<BTreeMap<(NodeId, u16), Rc<Link>>>,
+    links_changed: Signal,
+    pub(crate) courier: OnceCell<Weak<dyn Courier>>,
+    /// For this node's own shards. Newer news of a group replaces older, which bounds it.
+    news: RefCell<BTreeMap<GroupId, Leadership>>,
+    has_news: Signal,
+
+    pub(crate) catch_up_reads: Semaphore,
+    pub(crate) snapshot_slots: Semaphore,
+    next_catch_up: Cell<Instant>,
+    /// The node is about to stop, so its replicas give up leading.
+    pub(crate) is_retiring: Cell<bool>,
+    pub(crate) failure: RefCell<Option<Unreadable>>,
     /// raft-rs narrates every election. With thousands of groups that is noise.
     pub(crate) logger: slog::Logger,
 }
 
 impl<R: Runtime> Host<R> {
-    pub fn new(store: Rc<Store<R>>) -> Rc<Self> {
-        let logger = slog::Logger::root(slog::Discard, slog::o!());
-        Rc::new(Self { store, due: RefCell::default(), has_work: Signal::default(), logger })
+    pub fn new(store: Rc<Store<R>>, options: Options) -> Rc<Self> {
+        Rc::new(Self {
+            store,
+            groups: RefCell::default(),
+            due: RefCell::default(),
+            has_work: Signal::default(),
+            alarms: Alarms::default(),
+            backlog: Backlog::new(options.backlog_bytes),
+            links: RefCell::default(),
+            links_changed: Signal::default(),
+            courier: OnceCell::new(),
+            news: RefCell::default(),
+            has_news: Signal::default(),
+            catch_up_reads: Semaphore::new(CATCH_UP_READS),
+            snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
+            next_catch_up: Cell::default(),
+            is_retiring: Cell::new(false),
+            failure: RefCell::default(),
+            logger: slog::Logger::root(slog::Discard, slog::o!()),
+            options,
+        })
     }
 
     /// The log of a replica that has never run.
@@ -38,18 +119,74 @@ impl<R: Runtime> Host<R> {
         } else {
             (Epoch::default(), Vec::new())
         };
-        let saved = Saved::V1 { membership: Membership { voters, learners: Vec::new() }, machine: Vec::new() };
+        let saved = Saved::V1 { membership: Membership { voters, ..Membership::default() }, machine: Vec::new() };
         let descriptor = Descriptor { replica: me.replica, group: placement.group, slot: me.slot, name };
         self.store.create(descriptor, origin, quoll_io::encode(&saved))
     }
 
     /// Runs the groups. Returns only if one of them cannot go on.
-    pub async fn run(&self) -> Unreadable {
+    pub async fn run(&self, courier: Weak<dyn Courier>) -> Unreadable {
+        self.courier.get_or_init(|| courier);
+        let upkeep = async { join(self.ring_alarms(), self.follow_links()).await.0 };
+        select(pin!(self.give_turns()), pin!(upkeep)).await.factor_first().0
+    }
+
+    /// What this shard's leaders have announced since the last call.
+    pub async fn next_news(&self) -> News {
+        self.has_news.wait().await;
+        Vec::from_iter(self.news.take())
+    }
+
+    /// The process that answers for this node, if one does.
+    pub fn remote(&self, node: NodeId) -> Option<Remote> {
+        self.any_link(node).map(|link| link.remote)
+    }
+
+    /// Whether the disk has finished no write for a long time.
+    pub fn is_stalled(&self) -> bool {
+        self.backlog.is_stalled()
+    }
+
+    /// Has every leader hand over to a follower, if it has one that keeps up.
+    pub fn retire(&self) {
+        self.is_retiring.set(true);
+        self.review_links();
+    }
+
+    /// Whether a leader here could still hand over.
+    pub fn has_lead_to_give(&self) -> bool {
+        self.all_groups().any(|group| group.replica.borrow().successor().is_some())
+    }
+
+    async fn give_turns(&self) -> Unreadable {
         loop {
             self.has_work.wait().await;
             while let Some(group) = self.next_due() {
-                if let Some(Err(error)) = group.upgrade().map(|group| group.take_turn()) {
+                let outcome = group.upgrade().map(|group| group.take_turn());
+                if let Some(error) = outcome.and_then(Result::err).or_else(|| self.failure.take()) {
                     return error;
+                }
+                R::yield_if_needed().await;
+            }
+        }
+    }
+
+    async fn ring_alarms(&self) -> Unreadable {
+        loop {
+            if let Some(group) = self.group(self.alarms.next::<R>().await) {
+                group.alarm.set(None);
+                group.schedule();
+            }
+            R::yield_if_needed().await;
+        }
+    }
+
+    async fn follow_links(&self) {
+        loop {
+            self.links_changed.wait().await;
+            for group in self.all_groups() {
+                if group.replica.borrow().needs_review() {
+                    group.change(|replica| replica.review());
                 }
                 R::yield_if_needed().await;
             }
@@ -63,5 +200,59 @@ impl<R: Runtime> Host<R> {
 
     fn next_due(&self) -> Option<Weak<Group<R>>> {
         self.due.borrow_mut().pop_front()
+    }
+
+    pub(crate) fn group(&self, id: GroupId) -> Option<Rc<Group<R>>> {
+        self.groups.borrow().get(&id)?.upgrade()
+    }
+
+    fn all_groups(&self) -> impl Iterator<Item = Rc<Group<R>>> {
+        Vec::from_iter(self.groups.borrow().values().cloned()).into_iter().filter_map(|group| group.upgrade())
+    }
+
+    /// A node with another folder does not speak for the member.
+    pub(crate) fn link_to(&self, member: &Member) -> Option<Rc<Link>> {
+        let remote = self.remote(member.node).filter(|remote| remote.folder == member.folder)?;
+        self.links.borrow().get(&(member.node, member.slot.shard(remote.shard_count.into()) as u16)).cloned()
+    }
+
+    fn any_link(&self, node: NodeId) -> Option<Rc<Link>> {
+        self.links.borrow().range((node, 0)..=(node, u16::MAX)).next().map(|(_, link)| link.clone())
+    }
+
+    pub(crate) fn add_link(&self, link: Rc<Link>) {
+        let (new, mut links) = (link.remote, self.links.borrow_mut());
+        let is_outdated = |old: &Remote| old.node == new.node && (old.run != new.run || old.shard == new.shard);
+        links.extract_if(.., |_, old| is_outdated(&old.remote)).for_each(|(_, old)| old.close());
+        links.insert((new.node, new.shard), link);
+        self.review_links();
+    }
+
+    pub(crate) fn remove_link(&self, link: &Rc<Link>) {
+        link.close();
+        self.links.borrow_mut().retain(|_, other| !Rc::ptr_eq(other, link));
+        self.review_links();
+    }
+
+    pub(crate) fn review_links(&self) {
+        self.links_changed.raise();
+    }
+
+    pub(crate) fn announce(&self, group: GroupId, leadership: Leadership) {
+        self.links.borrow().values().for_each(|link| link.announce(group, &leadership));
+        self.news.borrow_mut().insert(group, leadership);
+        self.has_news.raise();
+    }
+
+    pub(crate) fn leaderships(&self) -> BTreeMap<GroupId, Leadership> {
+        self.all_groups().filter_map(|group| Some((group.id, group.replica.borrow().announced.clone()?))).collect()
+    }
+
+    /// Keeps what is read from disk for followers within its rate.
+    pub(crate) async fn pace(&self, bytes: usize) {
+        let span = Duration::from_secs_f64(bytes as f64 / self.options.catch_up_bytes_per_second as f64);
+        let start = self.next_catch_up.get().max(R::now());
+        self.next_catch_up.set(start + span);
+        R::sleep_until(start).await;
     }
 }

@@ -1,13 +1,25 @@
 //! Many Raft groups on one shard.
 //!
 //! A [`Group`] joins one raft-rs node to its log in the store and to the [`Machine`] that it drives. The shard's
-//! [`Host`] runs the groups that have work, so that all their writes meet in one journal commit.
+//! [`Host`] runs the groups that have work, so that all their writes meet in one journal commit, and all their
+//! messages to another shard in one write.
+//!
+//! raft-rs is never ticked. Links tell which nodes are alive, so a group with nothing to do has no timer at all.
 
+mod alarms;
+mod backlog;
+mod election;
 mod group;
 mod host;
+mod inbox;
+mod lead;
+mod link;
 mod membership;
+mod peers;
 mod ready;
+mod snapshot;
 mod storage;
 
 pub use group::{Group, Machine, NotLeader, Unreadable};
-pub use host::Host;
+pub use host::{Courier, Host, Leadership, News, Options};
+pub use link::{Channel, Remote};

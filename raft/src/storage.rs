@@ -1,13 +1,17 @@
 //! A log of the store, as raft-rs wants to see it.
 
+use std::cell::Cell;
+
 use bytes::Bytes;
 use quoll_core::ids::{LogIndex, Term};
 use quoll_io::runtime::Runtime;
-use quoll_io::store::{Kind, Log, NewEntry};
+use quoll_io::store::{self, Kind, Log, NewEntry, Seek};
 use raft::eraftpb::{ConfState, Entry, EntryType, HardState, Snapshot};
 use raft::{GetEntriesContext, RaftState, StorageError};
 
 const COMMAND: Bytes = Bytes::from_static(b"command");
+/// The entries in one message, unless a single one is larger.
+pub(crate) const APPEND_BYTES: usize = 1 << 20;
 
 /// raft-rs parses the data of a membership change as protobuf, so ours travels in the context, beside empty data.
 pub(crate) fn to_raft(kind: Kind, payload: Bytes) -> Entry {
@@ -19,19 +23,46 @@ pub(crate) fn to_raft(kind: Kind, payload: Bytes) -> Entry {
     }
 }
 
+pub(crate) fn kind_of(entry: &Entry) -> Kind {
+    match entry.entry_type {
+        EntryType::EntryNormal if entry.context == COMMAND => Kind::Command,
+        EntryType::EntryNormal if entry.data.is_empty() => Kind::Noop,
+        EntryType::EntryNormal => Kind::Batch,
+        EntryType::EntryConfChange | EntryType::EntryConfChangeV2 => Kind::Membership,
+    }
+}
+
 pub(crate) fn from_raft(entry: Entry) -> NewEntry {
-    let (kind, payload) = match entry.entry_type {
-        EntryType::EntryNormal if entry.context == COMMAND => (Kind::Command, entry.data),
-        EntryType::EntryNormal if entry.data.is_empty() => (Kind::Noop, entry.data),
-        EntryType::EntryNormal => (Kind::Batch, entry.data),
-        EntryType::EntryConfChange | EntryType::EntryConfChangeV2 => (Kind::Membership, entry.context),
-    };
+    let kind = kind_of(&entry);
+    let payload = if kind == Kind::Membership { entry.context } else { entry.data };
     NewEntry { index: LogIndex(entry.index), term: Term(entry.term), kind, payload }
 }
 
 pub(crate) struct Storage<R: Runtime> {
     pub(crate) log: Log<R>,
-    pub(crate) first_members: ConfState,
+    first_members: ConfState,
+    /// Read from disk for the message that is being made.
+    pub(crate) fetched: Vec<store::Entry>,
+    /// Some follower needs entries that are not in memory.
+    pub(crate) has_missed: Cell<bool>,
+}
+
+impl<R: Runtime> Storage<R> {
+    pub(crate) fn new(log: Log<R>, first_members: ConfState) -> Self {
+        Self { log, first_members, fetched: Vec::new(), has_missed: Cell::new(false) }
+    }
+
+    fn for_follower(&self, from: LogIndex) -> Option<Vec<store::Entry>> {
+        if self.fetched.first().is_some_and(|first| first.index == from) {
+            return Some(self.fetched.clone());
+        }
+        self.log.read_cached(Seek::Index(from), APPEND_BYTES)
+    }
+
+    fn miss(&self, error: StorageError) -> raft::Error {
+        self.has_missed.set(true);
+        error.into()
+    }
 }
 
 impl<R: Runtime> raft::Storage for Storage<R> {
@@ -44,21 +75,26 @@ impl<R: Runtime> raft::Storage for Storage<R> {
         Ok(RaftState::new(hard_state, self.first_members.clone()))
     }
 
-    /// Payloads are left out: machines get theirs from the log.
+    /// Only followers get payloads this way. Machines get theirs from the log.
     fn entries(
         &self,
         low: u64,
         high: u64,
         _: impl Into<Option<u64>>,
-        _: GetEntriesContext,
+        context: GetEntriesContext,
     ) -> raft::Result<Vec<Entry>> {
-        let entries = self.log.unapplied(LogIndex(low)..LogIndex(high), usize::MAX);
-        let outline = |entry: &quoll_io::store::Entry| Entry {
-            index: entry.index.0,
-            term: entry.term.0,
-            ..to_raft(entry.kind, Bytes::new())
+        let (low, high, is_for_follower) = (LogIndex(low), LogIndex(high), context.can_async());
+        let entries = if is_for_follower {
+            self.for_follower(low).ok_or_else(|| self.miss(StorageError::LogTemporarilyUnavailable))?
+        } else {
+            self.log.unapplied(low..high, usize::MAX)
         };
-        Ok(entries.iter().map(outline).collect())
+        let convert = |store::Entry { index, term, kind, payload, .. }| Entry {
+            index: index.0,
+            term: term.0,
+            ..to_raft(kind, if is_for_follower { payload } else { Bytes::new() })
+        };
+        Ok(entries.into_iter().take_while(|entry| entry.index < high).map(convert).collect())
     }
 
     fn term(&self, index: u64) -> raft::Result<u64> {
@@ -76,7 +112,8 @@ impl<R: Runtime> raft::Storage for Storage<R> {
         Ok(self.log.last_index().0)
     }
 
+    /// Snapshots are sent around raft-rs.
     fn snapshot(&self, _: u64, _: u64) -> raft::Result<Snapshot> {
-        Err(StorageError::SnapshotTemporarilyUnavailable.into())
+        Err(self.miss(StorageError::SnapshotTemporarilyUnavailable))
     }
 }

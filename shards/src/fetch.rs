@@ -7,12 +7,21 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::task::Poll;
 
 use futures_util::task::AtomicWaker;
+use quoll_core::ids::NodeId;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
 
 use crate::partition::{Fetched, Wanted};
 use crate::shard::Shard;
 use crate::view::Target;
+
+/// Which replicas may serve a consumer (KIP-392).
+#[derive(Clone, Debug)]
+pub struct Reader {
+    pub may_use_follower: bool,
+    /// The brokers in its rack, if this one is not.
+    pub nearer: Option<Arc<[NodeId]>>,
+}
 
 /// A parked fetch. Its partitions, on whatever shards, count their new bytes off it.
 pub struct Watch {
@@ -75,6 +84,7 @@ impl<R: Runtime> Shard<R> {
     pub async fn fetch(
         self: &Rc<Self>,
         wanted: &[(Result<Target, ResponseError>, Wanted)],
+        reader: Reader,
         max_bytes: usize,
         watch: Option<Arc<Watch>>,
     ) -> Vec<Result<Fetched, ResponseError>> {
@@ -84,7 +94,7 @@ impl<R: Runtime> Shard<R> {
             for (group, wanted) in wanted {
                 let limit = Some(wanted.max_bytes.min(room.bytes)).filter(|limit| *limit > 0 || room.is_empty);
                 let mut result = match shard.partition(group) {
-                    Some(partition) => partition.read(&wanted, limit, watch.as_ref()).await,
+                    Some(partition) => partition.read(&wanted, &reader, limit, watch.as_ref()).await,
                     None => Err(ResponseError::NotLeaderOrFollower),
                 };
                 result.iter_mut().for_each(|fetched| room.fit(fetched, wanted.max_bytes));

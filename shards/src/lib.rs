@@ -5,6 +5,7 @@
 
 mod budget;
 mod calls;
+mod cluster;
 mod controller;
 mod fetch;
 mod leaders;
@@ -17,9 +18,10 @@ mod view;
 
 pub use budget::{Budget, Grant};
 pub use calls::Answer;
-pub use fetch::Watch;
-pub use leaders::Leadership;
+pub use cluster::Transport;
+pub use fetch::{Reader, Watch};
 pub use partition::{Append, Appended, Fetched, Found, Lookup, Partition, Wanted};
+pub use quoll_raft::{Channel, Leadership};
 pub use shard::Shard;
 pub use start::{Resources, StartError};
 pub use view::{Target, TopicView, View};

@@ -6,7 +6,7 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use quoll_core::metadata::{Member, Metadata, Placement};
+use quoll_core::metadata::{GroupName, Member, Metadata, Placement};
 use quoll_io::runtime::Runtime;
 use quoll_raft::Unreadable;
 
@@ -21,8 +21,12 @@ impl<R: Runtime> Shard<R> {
     /// Only one call runs at a time.
     pub(crate) async fn install(self: &Rc<Self>, metadata: Arc<Metadata>) -> Result<(), Unreadable> {
         let old = self.view();
-        let new = Rc::new(old.next(metadata.clone(), self.settings(), self.common.folder, self.shard_count()));
+        let new = Rc::new(old.next(metadata.clone(), self.settings(), self.common.node.folder, self.shard_count()));
         self.view.replace(new.clone());
+        self.view_changed.notify(usize::MAX);
+        new.nodes()
+            .filter(|node| old.node(node.id) != Some(node))
+            .for_each(|node| self.learn_address(node.id, &node.peer_address));
 
         for topic in old.topics_not_in(&new) {
             let successor = new.topic_with_id(topic.topic.id).ok();
@@ -41,7 +45,7 @@ impl<R: Runtime> Shard<R> {
                     Some(running) => running,
                     None => self.start_replica(topic, partition, placement, me)?,
                 };
-                running.configure(&topic.settings);
+                running.configure(&topic.settings, placement);
                 R::yield_if_needed().await;
             }
         }
@@ -53,7 +57,7 @@ impl<R: Runtime> Shard<R> {
 
     fn replicas_of<'a>(&'a self, topic: &'a TopicView) -> impl Iterator<Item = (i32, &'a Arc<Placement>, &'a Member)> {
         (0..).zip(&topic.topic.partitions).filter_map(|(partition, placement)| {
-            let me = placement.member_in(self.common.folder)?;
+            let me = placement.member_in(self.common.node.folder)?;
             (me.slot.shard(self.shard_count()) == self.index).then_some((partition, placement, me))
         })
     }
@@ -68,7 +72,7 @@ impl<R: Runtime> Shard<R> {
         let name = format!("{:.MAX_TOPIC_IN_FOLDER_NAME$}-{partition}", topic.topic.name);
         let recovered = self.unclaimed.borrow_mut().remove(&me.replica);
         let log = recovered.unwrap_or_else(|| self.host.create_log(name, me, placement));
-        let started = Partition::start(self, log, me, placement)?;
+        let started = Partition::start(self, GroupName::Partition(topic.topic.id, partition), log, me, placement)?;
         self.partitions.borrow_mut().insert(placement.group, started.clone());
         Ok(started)
     }

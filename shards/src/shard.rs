@@ -1,6 +1,6 @@
 //! One core's share of a node.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::ops::Range;
@@ -11,16 +11,17 @@ use std::time::Duration;
 use async_lock::Semaphore;
 use event_listener::Event;
 use quoll_core::ids::{GroupId, ReplicaId};
-use quoll_core::metadata::Founding;
+use quoll_core::metadata::{Founding, GroupName, Node};
 use quoll_core::settings::Settings;
-use quoll_io::runtime::Runtime;
+use quoll_io::Signal;
+use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::{Log, Store};
 use quoll_raft::Host;
 use rustc_hash::FxHashMap;
-use uuid::Uuid;
 
 use crate::budget::Budget;
 use crate::calls::Job;
+use crate::cluster::{Directory, Transport};
 use crate::controller::Controller;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
@@ -28,12 +29,19 @@ use crate::partition::Partition;
 use crate::view::View;
 
 const TIDY_EVERY: Duration = Duration::from_secs(60);
+const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+const MAX_COMPLAINTS: usize = 64;
 
 /// What all the shards of a node know. Nothing here changes more than once, apart from the mailboxes.
 pub(crate) struct Common<R: Runtime> {
     pub(crate) settings: Settings,
-    pub(crate) folder: Uuid,
+    /// As it registers.
+    pub(crate) node: Node,
+    /// Tells this process from any other with the same node id.
+    pub(crate) run: u64,
+    pub(crate) transport: Box<dyn Transport>,
     pub(crate) is_direct: bool,
+    pub(crate) controller_log_entries: usize,
     pub(crate) mailboxes: Vec<Mailbox<Job<R>>>,
     pub(crate) founding: OnceLock<Founding>,
     /// Why the node cannot go on.
@@ -47,12 +55,19 @@ pub struct Shard<R: Runtime> {
     pub(crate) store: Rc<Store<R>>,
     pub(crate) host: Rc<Host<R>>,
     /// On shard 0 only.
-    pub(crate) controller: OnceCell<Rc<Controller<R>>>,
+    pub(crate) controller: RefCell<Option<Rc<Controller<R>>>>,
     pub(crate) view: RefCell<Rc<View>>,
+    pub(crate) publishing_turn: Semaphore,
+    pub(crate) view_changed: Event,
+    pub(crate) directory: Directory,
     pub(crate) partitions: RefCell<FxHashMap<GroupId, Rc<Partition<R>>>>,
     /// Recovered, and waiting for the metadata to say what becomes of them.
     pub(crate) unclaimed: RefCell<BTreeMap<ReplicaId, Log<R>>>,
     pub(crate) leaders: Leaders,
+    /// Revisions of placements that the controller has yet to hear are carried out.
+    pub(crate) settled: RefCell<BTreeMap<GroupName, u32>>,
+    pub(crate) has_settled: Signal,
+    pub(crate) complaints: RefCell<BTreeMap<String, Instant>>,
     pub(crate) producer_ids: RefCell<Range<i64>>,
     pub(crate) producer_ids_turn: Semaphore,
     pub(crate) is_ready: Cell<bool>,
@@ -107,6 +122,20 @@ impl<R: Runtime> Shard<R> {
 
     pub(crate) async fn fail(&self, reason: impl Display) {
         self.common.failure.get_or_init(async || reason.to_string()).await;
+    }
+
+    /// Logs a trouble that is likely to recur, but not each time.
+    pub fn complain(&self, trouble: impl Display) {
+        let (mut complaints, trouble, now) = (self.complaints.borrow_mut(), trouble.to_string(), R::now());
+        complaints.retain(|_, made| now - *made < COMPLAIN_EVERY);
+        if complaints.len() < MAX_COMPLAINTS && !complaints.contains_key(&trouble) {
+            tracing::warn!("{trouble}");
+            complaints.insert(trouble, now);
+        }
+    }
+
+    pub(crate) fn controller(&self) -> Option<Rc<Controller<R>>> {
+        self.controller.borrow().clone()
     }
 
     pub(crate) fn partition(&self, group: GroupId) -> Option<Rc<Partition<R>>> {

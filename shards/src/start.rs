@@ -1,32 +1,32 @@
 //! Starting a node's shards, and stopping them.
 
-use std::cell::{Cell, OnceCell, RefCell};
+use std::cell::{Cell, RefCell};
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use base64::Engine;
-use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use event_listener::Event;
 use futures_channel::oneshot;
-use quoll_core::metadata::{Change, FEATURE_LEVEL, Founding, Metadata, Node};
+use quoll_core::metadata::Node;
 use quoll_core::settings::Settings;
-use quoll_io::random_uuid;
+use quoll_io::Signal;
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{self, Folder, Limits, Location, Store};
-use quoll_raft::{Host, Unreadable};
+use quoll_raft::{Courier, Host, Options, Unreadable};
 use uuid::Uuid;
 
 use crate::budget::Budget;
-use crate::controller::Controller;
+use crate::cluster::{Directory, Transport};
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::shard::{Common, Shard};
 
 const MAILBOX_JOBS: usize = 1024;
-const REGISTER_TIMEOUT: Duration = Duration::from_secs(10);
-const FIRST_ELECTIONS_TIMEOUT: Duration = Duration::from_secs(5);
+const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
+const HANDOVER_POLL: Duration = Duration::from_millis(10);
+/// Enough to keep a fast network busy, and little enough for a message not to wait long behind it.
+const MAX_LINK_BYTES: usize = 8 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node may use of its machine.
@@ -36,12 +36,14 @@ pub struct Resources {
     pub cpus: Vec<Option<usize>>,
     shard_memory_bytes: usize,
     pub store: Limits,
+    /// How long the controller's log grows before a snapshot replaces it.
+    pub controller_log_entries: usize,
 }
 
 impl Resources {
     pub fn new(cpus: Vec<Option<usize>>, memory_bytes: usize) -> Self {
         let shard_memory_bytes = memory_bytes / cpus.len().max(1);
-        Self { cpus, shard_memory_bytes, store: Limits::within(shard_memory_bytes / 2) }
+        Self { cpus, shard_memory_bytes, store: Limits::within(shard_memory_bytes / 2), controller_log_entries: 2000 }
     }
 }
 
@@ -64,19 +66,19 @@ impl<R: Runtime> Shard<R> {
     pub async fn start(
         settings: Settings,
         resources: &Resources,
+        transport: impl Transport + 'static,
         describe: impl FnOnce(Uuid) -> Node,
     ) -> Result<Rc<Self>, StartError> {
-        if settings.seeds.len() > 1 || !settings.is_controller || !settings.is_broker {
-            let reason = "this release runs a single node; give it both roles, and list no other controller";
-            return Err(StartError::Refused(reason.into()));
-        }
         let mut folder =
             Folder::<R>::open(&settings.data_dir, settings.node_id, settings.cluster_id.as_deref()).await?;
         let locations = folder.divide(resources.cpus.len(), &resources.store).await?;
         let common = Arc::new(Common {
             settings,
-            folder: folder.id(),
+            node: describe(folder.id()),
+            run: R::random(),
+            transport: Box::new(transport),
             is_direct: folder.is_direct(),
+            controller_log_entries: resources.controller_log_entries,
             mailboxes: locations.iter().map(|_| Mailbox::new(MAILBOX_JOBS)).collect(),
             founding: OnceLock::new(),
             failure: async_lock::OnceCell::new(),
@@ -99,9 +101,9 @@ impl<R: Runtime> Shard<R> {
             opened.await.map_err(io::Error::other)??;
         }
 
-        let (node, joining) = (describe(folder.id()), shard.clone());
+        let joining = shard.clone();
         R::spawn(async move {
-            if let Err(error) = joining.join(&mut folder, node).await {
+            if let Err(error) = joining.join(&mut folder).await {
                 joining.fail(error).await;
             }
             // The folder stays locked until the process ends.
@@ -110,9 +112,15 @@ impl<R: Runtime> Shard<R> {
         Ok(shard)
     }
 
-    /// Lets the writes in flight finish, for the sake of producers that ask for no answer, and ends the other shards.
+    /// Hands each lead to another node if there is one, and lets the writes in flight finish, for the sake of producers
+    /// that ask for no answer. Then ends the other shards.
     pub async fn stop(self: &Rc<Self>) {
         let finish = async |shard: Rc<Self>| {
+            shard.host.retire();
+            let deadline = R::now() + HANDOVER_TIMEOUT;
+            while shard.host.has_lead_to_give() && R::now() < deadline {
+                R::sleep(HANDOVER_POLL).await;
+            }
             for partition in shard.all_partitions() {
                 partition.drain().await;
             }
@@ -132,14 +140,27 @@ impl<R: Runtime> Shard<R> {
     ) -> Result<Rc<Self>, store::Error> {
         let (store, logs) = Store::open(location, resources.store.clone()).await?;
         let share = |parts: usize| Budget::new(resources.shard_memory_bytes / parts);
+        let options = Options {
+            link_bytes: (resources.shard_memory_bytes / 64).min(MAX_LINK_BYTES),
+            backlog_bytes: (resources.shard_memory_bytes / 16).min(4 * MAX_LINK_BYTES),
+            catch_up_bytes_per_second: common.settings.catch_up_bytes_per_second,
+            max_lag: common.settings.replica_lag_max,
+            prefers_first_voter: common.settings.auto_leader_rebalance,
+        };
         let shard = Rc::new(Self {
             index,
             session_slots: Budget::new(common.settings.fetch_session_slots.div_ceil(common.mailboxes.len())),
             common,
-            host: Host::new(store.clone()),
+            host: Host::new(store.clone(), options),
             store,
-            controller: OnceCell::new(),
+            controller: RefCell::default(),
             view: RefCell::default(),
+            publishing_turn: async_lock::Semaphore::new(1),
+            view_changed: Event::new(),
+            directory: Directory::default(),
+            settled: RefCell::default(),
+            has_settled: Signal::default(),
+            complaints: RefCell::default(),
             partitions: RefCell::default(),
             unclaimed: RefCell::new(logs.into_iter().map(|log| (log.descriptor().replica, log)).collect()),
             leaders: Leaders::default(),
@@ -157,44 +178,11 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().announce_forever());
         R::spawn(shard.clone().tidy_forever());
+        R::spawn(shard.clone().report_settled_forever());
+        let courier = Rc::downgrade(&shard) as Weak<dyn Courier>;
         let (groups, store) = (shard.clone(), shard.clone());
-        R::spawn(async move { groups.fail(groups.host.run().await).await });
+        R::spawn(async move { groups.fail(groups.host.run(courier).await).await });
         R::spawn(async move { store.fail(store.store.failure().await).await });
         Ok(shard)
-    }
-
-    async fn join(self: &Rc<Self>, folder: &mut Folder<R>, node: Node) -> Result<(), StartError> {
-        let founding = match folder.founding() {
-            Some(founding) => founding.clone(),
-            None => {
-                let id = random_uuid::<R>();
-                let cluster_id =
-                    self.settings().cluster_id.clone().unwrap_or_else(|| BASE64_URL_SAFE_NO_PAD.encode(id));
-                let founding =
-                    Founding { cluster_id, id, feature_level: FEATURE_LEVEL, seeds: vec![(node.id, node.folder)] };
-                folder.join(founding.clone()).await?;
-                founding
-            }
-        };
-        let founded = Metadata::founded(self.common.founding.get_or_init(|| founding));
-        let me = founded.controller.voters[0];
-        let controller = Controller::start(self, founded, me)?;
-        self.controller.get_or_init(|| controller);
-        while self
-            .change(vec![Change::Register(node.clone())], R::now() + REGISTER_TIMEOUT)
-            .await
-            .iter()
-            .any(Result::is_err)
-        {}
-
-        let deadline = R::now() + FIRST_ELECTIONS_TIMEOUT;
-        self.call_all(async move |shard: Rc<Self>| {
-            let topics: Vec<_> = shard.view().topics().map(|topic| topic.topic.clone()).collect();
-            shard.await_leaders(&topics, deadline).await;
-            shard.is_ready.set(true);
-            shard.became_ready.notify(usize::MAX);
-        })
-        .await;
-        Ok(())
     }
 }

@@ -70,8 +70,12 @@ impl View {
         self.metadata.as_ref()?.nodes.get(&id)
     }
 
-    pub fn brokers(&self) -> impl Iterator<Item = &Node> {
-        self.metadata.iter().flat_map(|metadata| metadata.brokers())
+    pub fn nodes(&self) -> impl Iterator<Item = &Node> {
+        self.metadata.iter().flat_map(|metadata| metadata.nodes.values())
+    }
+
+    pub fn feature_level(&self) -> Option<u16> {
+        Some(self.metadata.as_ref()?.feature_level)
     }
 
     /// The topics that `other` lacks, or has in another state.

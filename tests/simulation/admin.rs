@@ -37,7 +37,10 @@ pub(crate) async fn churn_topics(scenario: &Scenario) -> Vec<(String, bool)> {
     let (client, mut topics) = (scenario.client(), Vec::new());
     while !scenario.is_ending.get() {
         let (name, stays) = (format!("passing-{}", topics.len()), dice::one_in(3));
+        let began = Sim::now();
         create_topic(&client, &name, dice::within(1..3), scenario.factor).await;
+        // A request that was given up may still be carried out, and would bring the topic back.
+        let stays = stays || Sim::now() - began >= RETRY_PAUSE;
         dice::pause(2000).await;
         if !stays {
             scenario.persist(async |deadline| client.delete_topic(&name, deadline).await).await;

@@ -12,7 +12,7 @@ use quoll_wire::{ResponseError, batch};
 
 use crate::dice;
 use crate::ledger::Stamp;
-use crate::nodes::REQUEST_TIMEOUT;
+use crate::nodes::{Host, REQUEST_TIMEOUT};
 use crate::scenario::Lane;
 
 const LATEST: i64 = -1;
@@ -31,11 +31,15 @@ pub(crate) async fn consume(lane: Lane<'_>) {
     }
 }
 
-/// Once nothing is written any more: every record that was not deleted is there, and no other.
-pub(crate) async fn read_all(lane: Lane<'_>) {
-    let (mut position, end) = (start(&lane).await, end(&lane).await);
-    while position < end {
-        position = read(&lane, position).await;
+/// Once nothing is written any more: every record that was not deleted is on every replica, and no other.
+pub(crate) async fn read_all(lane: Lane<'_>, replicas: &[&Host]) {
+    let (start, end) = (start(&lane).await, end(&lane).await);
+    for replica in replicas {
+        let mut position = start;
+        while position < end {
+            let fetch = async |connection: &Connection<Sim>| fetch(&lane, connection, position).await;
+            position = lane.scenario.persist(async |_| lane.ask(replica, fetch).await).await;
+        }
     }
     lane.ledger().assert_complete();
 }

@@ -13,7 +13,9 @@ pub(crate) struct Stamp {
 impl Stamp {
     pub(crate) fn value(self) -> Vec<u8> {
         let head = quoll_io::encode(&(self.producer, self.sequence, self.len));
-        head.iter().copied().cycle().take(head.len() + self.len as usize).collect()
+        let mut value = head.repeat(self.len as usize / head.len() + 2);
+        value.truncate(head.len() + self.len as usize);
+        value
     }
 
     pub(crate) fn of(value: &[u8]) -> Self {

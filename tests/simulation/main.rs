@@ -1,12 +1,15 @@
 //! Whole nodes and their clients in a simulated world. `docs/testing.md` says how to run more seeds, or one again.
 
 mod admin;
+mod cluster;
 mod consumer;
 mod dice;
 mod faults;
+mod leaders;
 mod ledger;
 mod nodes;
 mod producer;
 mod scenario;
 mod seeds;
 mod single;
+mod witness;

@@ -1,9 +1,12 @@
 //! The machines that run Quoll.
 
 use std::cell::Cell;
+use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
+use futures_channel::oneshot;
+use futures_util::future::{Either, select};
 use quoll_core::settings::Settings;
 use quoll_io::runtime::sim::{Machine, Sim, World};
 use quoll_io::store::Limits;
@@ -13,30 +16,71 @@ use quoll_net::{Node, Resources};
 use crate::dice;
 
 const PORT: u16 = 9092;
-const MEMORY_BYTES: usize = 32 << 20;
+const CONTROLLER_PORT: u16 = 9093;
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Roles {
+    Broker,
+    Controller,
+    Both,
+}
 
 pub(crate) struct Host {
     pub(crate) machine: Machine,
+    pub(crate) roles: Roles,
     settings: Vec<(&'static str, String)>,
+    uses_other_folder: Cell<bool>,
+    stop: Cell<Option<oneshot::Sender<()>>>,
     /// Its disk was made to fail, so the node may stop.
     has_bad_disk: Rc<Cell<bool>>,
 }
 
 impl Host {
-    pub(crate) fn new(world: &World, id: usize) -> Self {
+    /// Their ids count from 1.
+    pub(crate) fn cluster(world: &World, roles: &[Roles]) -> Vec<Self> {
+        let has_ids = dice::one_in(2);
+        let seed = |id| {
+            if has_ids { format!("{id}@node-{id}:{CONTROLLER_PORT}") } else { format!("node-{id}:{CONTROLLER_PORT}") }
+        };
+        let seeds: Vec<_> =
+            (1..).zip(roles).filter(|(_, roles)| **roles != Roles::Broker).map(|(id, _)| seed(id)).collect();
+        let name = if has_ids { "controller.quorum.voters" } else { "controller.quorum.bootstrap.servers" };
+        (1..).zip(roles).map(|(id, roles)| Self::new(world, id, *roles, (name, seeds.join(",")))).collect()
+    }
+
+    fn new(world: &World, id: usize, roles: Roles, seeds: (&'static str, String)) -> Self {
         let name = format!("node-{id}");
+        let (role_names, listeners): (_, &[_]) = match roles {
+            Roles::Broker => ("broker", &[("PLAINTEXT", PORT)]),
+            Roles::Controller => ("controller", &[("CONTROLLER", CONTROLLER_PORT)]),
+            Roles::Both => ("broker,controller", &[("PLAINTEXT", PORT), ("CONTROLLER", CONTROLLER_PORT)]),
+        };
+        let at = |host: &str| {
+            Vec::from_iter(listeners.iter().map(|(name, port)| format!("{name}://{host}:{port}"))).join(",")
+        };
         let settings = vec![
+            seeds,
             ("node.id", id.to_string()),
-            ("listeners", format!("PLAINTEXT://:{PORT}")),
-            ("advertised.listeners", format!("PLAINTEXT://{name}:{PORT}")),
-            ("log.dirs", "/data".into()),
+            ("process.roles", role_names.into()),
+            ("listeners", at("")),
+            ("advertised.listeners", at(&name)),
+            ("controller.listener.names", "CONTROLLER".into()),
+            ("broker.rack", format!("rack-{}", id % 3)),
             ("auto.create.topics.enable", "false".into()),
             // Clocks jump, and the workload wants neither to be refused nor forgotten for it.
             ("log.message.timestamp.after.max.ms", i64::MAX.to_string()),
             ("producer.id.expiration.ms", i32::MAX.to_string()),
         ];
-        Self { machine: world.machine(&name), settings, has_bad_disk: Rc::default() }
+        let machine = world.machine(&name);
+        Self {
+            machine,
+            roles,
+            settings,
+            uses_other_folder: Cell::new(false),
+            stop: Cell::new(None),
+            has_bad_disk: Rc::default(),
+        }
     }
 
     pub(crate) fn address(&self) -> Address {
@@ -48,18 +92,37 @@ impl Host {
         if self.machine.is_up() {
             return;
         }
-        let pairs: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).collect();
+        let folder = ("log.dirs", if self.uses_other_folder.get() { "/other" } else { "/data" });
+        let pairs: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).chain([folder]).collect();
         let settings = Settings::from_pairs(&pairs).unwrap();
-        let mut resources = Resources::new(vec![None; dice::within(1..4)], MEMORY_BYTES);
-        resources.store = Limits::tiny();
-        let has_bad_disk = self.has_bad_disk.clone();
+        let shards = *dice::one_of(&[1, 1, 2, 3]);
+        let mut resources = Resources::new(vec![None; shards], shards * dice::one_of(&[256 << 10, 16 << 20]));
+        (resources.store, resources.controller_log_entries) = (Limits::tiny(), 8);
+        let (has_bad_disk, (stop, stopped)) = (self.has_bad_disk.clone(), oneshot::channel());
+        self.stop.set(Some(stop));
         self.machine.boot(async move || {
             let reason = match Node::<Sim>::start(settings, &resources).await {
-                Ok(node) => node.failure().await.to_owned(),
+                Ok(node) => {
+                    let failure = match select(pin!(node.failure()), stopped).await {
+                        Either::Left((reason, _)) => Some(reason.to_owned()),
+                        Either::Right(_) => None,
+                    };
+                    let Some(reason) = failure else { return node.stop().await };
+                    reason
+                }
                 Err(error) => error.to_string(),
             };
-            assert!(has_bad_disk.get(), "the node stopped: {reason}");
+            assert!(has_bad_disk.get() && reason.contains("os error"), "the node stopped: {reason}");
         });
+    }
+
+    /// As SIGTERM does.
+    pub(crate) fn stop(&self) {
+        self.stop.take();
+    }
+
+    pub(crate) fn swap_folder(&self) {
+        self.uses_other_folder.update(|uses| !uses);
     }
 
     pub(crate) fn fail_io_after(&self, count: u64) {
@@ -69,6 +132,6 @@ impl Host {
 }
 
 /// A client with connections of its own.
-pub(crate) fn client(hosts: &[Host]) -> Cluster<Sim> {
-    Cluster::new(hosts.iter().map(Host::address).collect(), REQUEST_TIMEOUT)
+pub(crate) fn client(brokers: &[&Host]) -> Cluster<Sim> {
+    Cluster::new(brokers.iter().map(|broker| broker.address()).collect(), REQUEST_TIMEOUT)
 }

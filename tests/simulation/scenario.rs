@@ -12,10 +12,10 @@ use quoll_net::client::{Cluster, Connection, Error, RETRY_PAUSE, Target, Topic};
 use quoll_wire::ResponseError;
 
 use crate::ledger::Ledger;
-use crate::nodes::{self, Host, REQUEST_TIMEOUT};
-use crate::{admin, consumer, dice, producer};
+use crate::nodes::{self, Host, REQUEST_TIMEOUT, Roles};
+use crate::{admin, consumer, dice, leaders, producer};
 
-const TOPIC: &str = "events";
+pub(crate) const TOPIC: &str = "events";
 /// How long clients may go on waiting once the faults have ended.
 const RECOVERY: Duration = Duration::from_secs(30);
 
@@ -47,12 +47,16 @@ impl Scenario {
         Self { world, hosts, factor, is_ending: Cell::new(false), producer_ids: RefCell::default(), ledgers }
     }
 
-    /// `faults` must leave every node up and every link whole.
+    /// `faults` must leave every disk and every link sound.
     pub(crate) async fn run(&self, faults: impl Future<Output = ()>) {
         let faults = async {
             faults.await;
             self.is_ending.set(true);
-            Sim::sleep(RECOVERY).await;
+            for _ in 0..RECOVERY.as_secs() {
+                Sim::sleep(Duration::from_secs(1)).await;
+                // One that was told to stop, or whose disk had failed, may have been on its way down.
+                self.hosts.iter().for_each(Host::boot);
+            }
             panic!("clients are still waiting {RECOVERY:?} after the last fault");
         };
         futures_util::future::select(Box::pin(faults), Box::pin(self.work_and_check())).await;
@@ -69,23 +73,25 @@ impl Scenario {
         let (.., topics) = join5(
             join_all(lanes().map(producer::produce)),
             join_all(lanes().map(producer::produce)),
-            join_all(lanes().map(consumer::consume)),
+            join(join_all(lanes().map(consumer::consume)), leaders::watch(self)),
             join_all(lanes().filter(|_| dice::one_in(2)).map(admin::delete_records)),
             admin::churn_topics(self),
         )
         .await;
-        join(join_all(lanes().map(consumer::read_all)), self.check_topics(&topics)).await;
+        let replicas = leaders::until_whole(self).await;
+        let read_all = lanes().zip(&replicas).map(|(lane, replicas)| consumer::read_all(lane, replicas));
+        join(join_all(read_all), self.check_topics(&topics)).await;
     }
 
     /// Every broker comes to agree on them.
     async fn check_topics(&self, topics: &[(String, bool)]) {
-        for host in &self.hosts {
+        for host in self.brokers() {
             for (name, must_exist) in topics {
                 let has_settled = |found: Result<_, Error>| match found {
                     Ok(_) => *must_exist,
                     Err(error) => !must_exist && error.code() == Some(ResponseError::UnknownTopicOrPartition),
                 };
-                while !has_settled(nodes::client(std::slice::from_ref(host)).refresh(name).await) {
+                while !has_settled(nodes::client(&[host]).refresh(name).await) {
                     Sim::sleep(REQUEST_TIMEOUT).await;
                 }
             }
@@ -93,7 +99,19 @@ impl Scenario {
     }
 
     pub(crate) fn client(&self) -> Cluster<Sim> {
-        nodes::client(&self.hosts)
+        nodes::client(&self.brokers())
+    }
+
+    pub(crate) fn host(&self, id: usize) -> &Host {
+        &self.hosts[id - 1]
+    }
+
+    pub(crate) fn any_broker(&self) -> &Host {
+        dice::one_of::<&Host>(&self.brokers())
+    }
+
+    pub(crate) fn brokers(&self) -> Vec<&Host> {
+        self.hosts.iter().filter(|host| host.roles != Roles::Controller).collect()
     }
 
     /// How many records clients have seen.
@@ -123,8 +141,24 @@ impl Lane<'_> {
         self.scenario.ledgers[self.partition].borrow_mut()
     }
 
+    /// Asks this broker, whether or not it leads.
+    pub(crate) async fn ask<T>(
+        &self,
+        broker: &Host,
+        attempt: impl AsyncFn(&Connection<Sim>) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        attempt(&*self.client.connection(&broker.address()).await?).await
+    }
+
     pub(crate) async fn ask_leader<T>(&self, attempt: impl AsyncFn(&Connection<Sim>) -> Result<T, Error>) -> T {
         let leader = Target::Leader { topic: TOPIC, partition: self.partition };
+        // A broker that wrongly thinks that it leads is seldom met by following the metadata.
+        if dice::one_in(4) {
+            match self.ask(self.scenario.any_broker(), &attempt).await {
+                Ok(output) => return output,
+                Err(error) => assert!(error.is_retriable(), "{error}"),
+            }
+        }
         // One round of retries is short, which leaves time between them and keeps the simulation quick.
         let round = async |_| self.client.retry(leader, Sim::now() + 2 * RETRY_PAUSE, &attempt).await;
         self.scenario.persist(round).await

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError;
 use uuid::Uuid;
 
-use super::{Metadata, NewTopic, Node, Record};
+use super::{GroupName, Member, Metadata, NewTopic, Node, Record};
 use crate::ids::{NodeId, TopicId};
 
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
@@ -18,12 +18,16 @@ pub enum Change {
     CreateTopic(NewTopic),
     DeleteTopic(TopicId),
     TakeProducerIds,
+    /// The group has let go of all that are leaving in this revision of its placement.
+    Settle(GroupName, u32),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Outcome {
     Done,
     ProducerIds(Range<i64>),
+    /// With the node's replica of the controller.
+    Registered(Member),
 }
 
 /// Why nothing was changed, as a client is told.
@@ -37,6 +41,10 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(error: ResponseError, message: impl Into<String>) -> Self {
         Self { code: error.code(), message: message.into() }
+    }
+
+    pub fn timed_out() -> Self {
+        Self::new(ResponseError::RequestTimedOut, "The controller did not answer in time.")
     }
 }
 
@@ -59,7 +67,8 @@ impl Metadata {
     /// The records that carry a change out. They must be applied before the next change is decided.
     pub fn decide(&self, change: &Change, facts: &Facts) -> Decision {
         match change {
-            Change::Register(node) => Ok((vec![Record::Node(node.clone())], Outcome::Done)),
+            Change::Register(node) => self.register(node, facts),
+            Change::Settle(group, revision) => self.settle(*group, *revision),
             Change::CreateTopic(topic) => self.create_topic(topic, facts),
             Change::DeleteTopic(id) if self.topics.contains_key(id) => {
                 Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))

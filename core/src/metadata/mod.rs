@@ -5,6 +5,7 @@
 
 mod change;
 mod new_topic;
+mod nodes;
 mod placement;
 mod record;
 #[cfg(test)]
@@ -16,6 +17,7 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use change::{Change, Facts, Outcome, Refusal};
 pub use new_topic::{Layout, MAX_NEW_PARTITIONS, NewTopic, check_topic_name, is_internal};
+pub use nodes::MAX_NODES;
 pub use record::Record;
 use uuid::Uuid;
 
@@ -62,10 +64,19 @@ pub struct Member {
     pub slot: Slot,
 }
 
+/// What a Raft group is for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, BorshSerialize, BorshDeserialize)]
+pub enum GroupName {
+    Controller,
+    Partition(TopicId, i32),
+}
+
 /// Where a Raft group's replicas belong. The group moves its own membership towards this.
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Placement {
     pub group: GroupId,
+    /// Counts the changes to it.
+    pub revision: u32,
     /// The first one is the preferred leader.
     pub voters: Vec<Member>,
     /// Follow the log, and never vote.
@@ -101,7 +112,7 @@ pub struct Metadata {
 
 impl Placement {
     fn founded_by(group: GroupId, voters: Vec<Member>) -> Self {
-        Self { group, founders: voters.clone(), voters, observers: Vec::new(), leaving: Vec::new() }
+        Self { group, revision: 0, founders: voters.clone(), voters, observers: Vec::new(), leaving: Vec::new() }
     }
 
     /// Every replica that should be running.
@@ -134,6 +145,13 @@ impl Metadata {
 
     pub fn topic(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topic_like(name).filter(|topic| topic.name == name)
+    }
+
+    pub fn placement(&self, group: GroupName) -> Option<&Arc<Placement>> {
+        match group {
+            GroupName::Controller => Some(&self.controller),
+            GroupName::Partition(topic, index) => self.topics.get(&topic)?.partitions.get(usize::try_from(index).ok()?),
+        }
     }
 
     pub fn brokers(&self) -> impl Iterator<Item = &Node> {

@@ -26,7 +26,7 @@ impl Load {
         if rank == 0 { &mut self.leading } else { &mut self.following }
     }
 
-    fn replicas(&self) -> u32 {
+    pub(super) fn replicas(&self) -> u32 {
         self.leading.replicas + self.following.replicas
     }
 }

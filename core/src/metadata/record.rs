@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{Metadata, Node, Placement, Topic, folded};
+use super::{GroupName, Metadata, Node, Placement, Topic, folded};
 use crate::ids::{GroupId, ReplicaId, TopicId};
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -14,6 +14,9 @@ pub enum Record {
     TopicDeleted(TopicId),
     /// Producer ids below this are taken.
     ProducerIds(i64),
+    Placed(GroupName, Arc<Placement>),
+    /// Every node may now use the formats, records and frames of this level.
+    FeatureLevel(u16),
 }
 
 impl Metadata {
@@ -34,14 +37,31 @@ impl Metadata {
                 }
             }
             Record::ProducerIds(next) => self.next_producer_id = *next,
+            Record::Placed(GroupName::Controller, placement) => {
+                self.take_ids(placement);
+                self.controller = placement.clone();
+            }
+            Record::Placed(GroupName::Partition(topic, partition), placement) => {
+                let partitions = self.topics.get_mut(topic).map(|topic| &mut Arc::make_mut(topic).partitions);
+                if let Some(place) = partitions.and_then(|partitions| partitions.get_mut(*partition as usize)) {
+                    let old = std::mem::replace(place, placement.clone());
+                    self.count_out(&old);
+                    self.count_in(placement);
+                }
+            }
+            Record::FeatureLevel(level) => self.feature_level = *level,
         }
     }
 
-    fn count_in(&mut self, placement: &Placement) {
+    fn take_ids(&mut self, placement: &Placement) {
         self.next_group = self.next_group.max(GroupId(placement.group.0.saturating_add(1)));
         for member in placement.members() {
             self.next_replica = self.next_replica.max(ReplicaId(member.replica.0.saturating_add(1)));
         }
+    }
+
+    fn count_in(&mut self, placement: &Placement) {
+        self.take_ids(placement);
         for (rank, member) in placement.voters.iter().enumerate() {
             self.loads.entry(member.node).or_default().role(rank).add(member.slot);
         }

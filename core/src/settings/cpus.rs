@@ -5,7 +5,7 @@ use super::kind::{Syntax, TYPE_STRING, items};
 use super::values::Values;
 
 /// The size of the kernel's default CPU set.
-pub(super) const MAX_CPUS: usize = 1024;
+pub const MAX_CPUS: usize = 1024;
 
 pub(super) const CPUS: Syntax = Syntax {
     type_code: TYPE_STRING,

@@ -22,7 +22,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use address::Address;
-pub use cpus::Cpus;
+pub use cpus::{Cpus, MAX_CPUS};
 pub use listeners::Listener;
 pub use message::{Error, Notice};
 pub use quorum::Seed;
@@ -57,6 +57,11 @@ pub struct Settings {
     pub default_replication_factor: i16,
     pub auto_create_topics: bool,
     pub delete_topic_enable: bool,
+    pub auto_leader_rebalance: bool,
+    /// Whether a consumer that names its rack is sent to a follower there.
+    pub prefers_near_replicas: bool,
+    pub replica_lag_max: Duration,
+    pub catch_up_bytes_per_second: u64,
     pub socket_request_max_bytes: usize,
     /// At most a century, which is also what "no limit" becomes.
     pub connections_max_idle: Duration,
@@ -92,6 +97,10 @@ impl Settings {
             default_replication_factor: values.get("default.replication.factor"),
             auto_create_topics: values.get("auto.create.topics.enable"),
             delete_topic_enable: values.get("delete.topic.enable"),
+            auto_leader_rebalance: values.get("auto.leader.rebalance.enable"),
+            prefers_near_replicas: !values.get::<String>("replica.selector.class").ends_with("LeaderSelector"),
+            replica_lag_max: Duration::from_millis(values.get("replica.lag.time.max.ms")),
+            catch_up_bytes_per_second: values.get("quoll.catch.up.bytes.per.second"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             connections_max_idle: u64::try_from(values.get::<i64>("connections.max.idle.ms"))
                 .map_or(CENTURY, |ms| Duration::from_millis(ms).min(CENTURY)),

@@ -101,6 +101,11 @@ pub trait Runtime: Sized + 'static {
     async fn connect(address: SocketAddr) -> io::Result<Self::Stream>;
     fn attach(socket: Self::Socket) -> Self::Stream;
 
+    /// Only a simulation ever says yes, to show that its checks would catch the bug.
+    fn has_planted(_: Bug) -> bool {
+        false
+    }
+
     fn sleep(span: Duration) -> impl Future<Output = ()> + Unpin + 'static {
         Self::sleep_until(Self::now() + span)
     }
@@ -112,6 +117,14 @@ pub trait Runtime: Sized + 'static {
             Either::Right(_) => None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Bug {
+    /// A replica counts a write as durable as soon as it has begun it.
+    AcknowledgeUnflushed,
+    /// A replica that restarts no longer knows whom it voted for.
+    ForgetVotes,
 }
 
 /// Files are always opened for both reading and writing.

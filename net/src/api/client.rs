@@ -3,11 +3,12 @@
 use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
+use std::time::Duration;
 
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
-use quoll_shards::Shard;
+use quoll_shards::{Shard, TopicView};
 use quoll_wire::fetch;
 use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::StrBytes;
@@ -20,6 +21,9 @@ use crate::node::Endpoint;
 /// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
+/// After this a client is better off trying another node.
+const READY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Client<R: Runtime> {
     pub(crate) shard: Rc<Shard<R>>,
@@ -37,8 +41,11 @@ impl<R: Runtime> Client<R> {
         if !self.may_use(request.head.key) {
             return Err(Hangup::NotServed(request.head.key));
         }
-        self.shard.ready().await;
-        Ok(())
+        R::before(R::now() + READY_TIMEOUT, self.shard.ready()).await.ok_or(Hangup::NotReady)
+    }
+
+    pub(crate) fn may_be_peer(&self) -> bool {
+        self.endpoint.is_controller || self.endpoint.name == self.shard.settings().inter_broker_listener
     }
 
     /// Controller listeners are for other nodes.
@@ -53,6 +60,12 @@ impl<R: Runtime> Client<R> {
     /// Any broker takes admin requests, so the client is told of the one that it has reached.
     pub(super) fn controller_id(&self) -> NodeId {
         self.shard.settings().node_id
+    }
+
+    /// Where a client that was sent away should go (KIP-951), and the epoch there.
+    pub(super) fn leader_hint(&self, topic: &TopicView, partition: i32) -> Option<(fetch::Endpoint, i32)> {
+        let leadership = self.shard.leadership(topic.placement(partition)?.group)?;
+        Some((self.endpoint_of(self.shard.view().node(leadership.leader?)?)?, leadership.term.leader_epoch()))
     }
 
     /// `None` if the broker has no listener of the name that this client uses.

@@ -26,11 +26,16 @@ pub(super) async fn answer<R: Runtime>(
     let named = by_name.chain(request.topics.into_iter().map(|topic| Named { name: topic.name, id: topic.topic_id }));
     let twice = || Refusal::new(InvalidRequest, "The request names this topic more than once.");
 
+    // A name may have been given to a topic through another node only just now.
+    let deadline = deadline::<R>(request.timeout_ms);
+    let is_current = client.shard.catch_up(deadline).await;
     let (view, mut results, mut found) = (client.shard.view(), Vec::new(), Vec::new());
     for (named, count) in mentions(named) {
         let resolved = if !client.shard.settings().delete_topic_enable {
             let error = if version < 3 { InvalidRequest } else { TopicDeletionDisabled };
             Err(Refusal::new(error, "delete.topic.enable is false."))
+        } else if !is_current {
+            Err(Refusal::timed_out())
         } else if count > 1 {
             Err(twice())
         } else {
@@ -45,7 +50,7 @@ pub(super) async fn answer<R: Runtime>(
     results.extend(repeated.into_iter().map(|(topic, _)| result(topic, Err(twice()))));
 
     let changes = once.iter().map(|(topic, _)| Change::DeleteTopic(topic.id)).collect();
-    let outcomes = client.shard.change(changes, deadline::<R>(request.timeout_ms)).await;
+    let outcomes = client.shard.change(changes, deadline).await;
     results.extend(once.into_iter().zip(outcomes).map(|((topic, _), outcome)| result(topic, outcome.map(drop))));
     DeleteTopicsResponse::default().with_responses(results)
 }

@@ -30,7 +30,7 @@ pub(super) async fn answer<R: Runtime>(
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;
     }
     let view = client.shard.view();
-    let brokers = view.brokers().filter_map(|node| client.endpoint_of(node)).map(|broker| {
+    let brokers = client.shard.listed_brokers(&view).filter_map(|node| client.endpoint_of(node)).map(|broker| {
         DescribeClusterBroker::default()
             .with_broker_id(broker.node_id.into())
             .with_host(broker.host)

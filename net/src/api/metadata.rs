@@ -53,7 +53,7 @@ pub(super) async fn answer<R: Runtime>(
     }
 
     let view = client.shard.view();
-    let brokers = view.brokers().filter_map(|node| client.endpoint_of(node)).map(|broker| {
+    let brokers = client.shard.listed_brokers(&view).filter_map(|node| client.endpoint_of(node)).map(|broker| {
         MetadataResponseBroker::default()
             .with_node_id(broker.node_id.into())
             .with_host(broker.host)
@@ -165,11 +165,14 @@ fn describe_partition<R: Runtime>(client: &Client<R>, index: i32, placement: &Pl
         .with_error_code(ResponseError::LeaderNotAvailable.code())
         .with_leader_id(BrokerId(-1))
         .with_replica_nodes(placement.voters.iter().map(|member| broker(member.node)).collect());
+    let replicas = partition.replica_nodes.iter().copied();
+    partition.offline_replicas = replicas.filter(|node| !client.shard.is_live(NodeId(node.0))).collect();
     if let Some(leadership) = client.shard.leadership(placement.group) {
         partition.leader_epoch = leadership.term.leader_epoch();
         if let Some(leader) = leadership.leader {
             (partition.error_code, partition.leader_id) = (0, broker(leader));
-            partition.isr_nodes = leadership.in_sync.into_iter().map(broker).collect();
+            let replicas = partition.replica_nodes.iter().copied();
+            partition.isr_nodes = replicas.filter(|node| leadership.in_sync.contains(&NodeId(node.0))).collect();
         }
     }
     partition

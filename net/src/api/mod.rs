@@ -55,6 +55,8 @@ pub(crate) enum Hangup {
     Unencodable(#[from] Unencodable),
     #[error("it stalled in the middle of a {0}")]
     Stalled(&'static str),
+    #[error("this node has not joined its cluster yet")]
+    NotReady,
     #[error("this listener does not serve {0:?}")]
     NotServed(ApiKey),
     /// The only way to make such a producer look for the leader again.

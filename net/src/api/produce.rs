@@ -12,13 +12,14 @@ use quoll_wire::ResponseError::{self, *};
 use quoll_wire::batch::{self, Rejection, Rules};
 use quoll_wire::messages::produce_request::PartitionProduceData;
 use quoll_wire::messages::produce_response::{
-    BatchIndexAndErrorMessage, PartitionProduceResponse, TopicProduceResponse,
+    BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use quoll_wire::messages::{ProduceRequest, ProduceResponse};
 use quoll_wire::request::Request;
 
 use super::{Client, Hangup, Reply, deadline, text};
 
+const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 /// A partition's place in the response, and the answer that belongs there.
@@ -61,6 +62,7 @@ pub(crate) async fn start<R: Runtime>(
         response.responses.push(topic.with_partition_responses(partitions));
     }
 
+    let client = client.clone();
     Ok(async move {
         if R::before(deadline, collect(&mut awaited, &mut response)).await.is_none() {
             // The batches stay in memory until their writes end, whether or not the producer waits for that.
@@ -70,6 +72,9 @@ pub(crate) async fn start<R: Runtime>(
             });
         }
         if acks != 0 {
+            if to.version >= FIRST_VERSION_WITH_HINTS {
+                add_leader_hints(&client, &mut response, to.version);
+            }
             return Reply::new(to, &response);
         }
         let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
@@ -112,7 +117,31 @@ fn check<R: Runtime>(
             if tells_log_start { Err(error) } else { return Err(error) }
         }
     };
-    Ok((target, Append { batch, log_append_time: settings.log_append_time }))
+    Ok((target, Append { batch, log_append_time: settings.log_append_time, wants_all: acks == -1 }))
+}
+
+fn add_leader_hints<R: Runtime>(client: &Client<R>, response: &mut ProduceResponse, version: i16) {
+    let view = client.shard.view();
+    for told in &mut response.responses {
+        for partition in
+            told.partition_responses.iter_mut().filter(|told| told.error_code == NotLeaderOrFollower.code())
+        {
+            let topic = if version >= FIRST_VERSION_WITH_IDS {
+                view.topic_with_id(told.topic_id)
+            } else {
+                view.topic(&told.name)
+            };
+            let Some((leader, epoch)) = topic.ok().and_then(|topic| client.leader_hint(topic, partition.index)) else {
+                continue;
+            };
+            partition.current_leader =
+                LeaderIdAndEpoch::default().with_leader_id(leader.node_id.into()).with_leader_epoch(epoch);
+            if response.node_endpoints.iter().all(|known| known.node_id != leader.node_id) {
+                let endpoint = NodeEndpoint::default().with_node_id(leader.node_id.into()).with_rack(leader.rack);
+                response.node_endpoints.push(endpoint.with_host(leader.host).with_port(leader.port));
+            }
+        }
+    }
 }
 
 fn explain(partition: &mut PartitionProduceResponse, rejection: Rejection) {

@@ -19,7 +19,7 @@ use quoll_wire::messages::{ApiVersionsRequest, ProduceRequest};
 use quoll_wire::protocol::Request;
 
 use super::{Address, Error};
-use crate::frames::{FrameReader, write_chunks};
+use crate::frames::{FrameReader, dial, write_chunks};
 
 const CLIENT_ID: &str = "quoll";
 /// Above what a broker with Kafka's default limits sends, and below what the text of an HTTP answer reads as.
@@ -50,7 +50,7 @@ struct Line<R: Runtime> {
 impl<R: Runtime> Connection<R> {
     /// Connects, and asks which versions the broker speaks.
     pub async fn open(address: &Address, deadline: Instant) -> Result<Self, Error> {
-        let stream = R::before(deadline, dial::<R>(address))
+        let stream = R::before(deadline, dial::<R>(&address.host, address.port))
             .await
             .ok_or_else(|| Error::TimedOut { address: address.clone() })?
             .map_err(|error| Error::Unreachable { address: address.clone(), reason: error.to_string() })?;
@@ -226,16 +226,4 @@ impl<R: Runtime> Line<R> {
     fn misspoke(&self, reason: impl ToString) -> Error {
         Error::Protocol { address: self.address.clone(), reason: reason.to_string() }
     }
-}
-
-/// Tries each address that the name has, in order.
-async fn dial<R: Runtime>(address: &Address) -> io::Result<R::Stream> {
-    let mut outcome = Err(io::ErrorKind::NotFound.into());
-    for candidate in R::resolve(&address.host, address.port).await? {
-        outcome = R::connect(candidate).await;
-        if outcome.is_ok() {
-            break;
-        }
-    }
-    outcome
 }

@@ -7,7 +7,9 @@ use quoll_core::ids::{LogIndex, Offset, Term};
 use quoll_core::producers::InFlight;
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Kind;
-use quoll_wire::ResponseError::{self, NotLeaderOrFollower, OffsetOutOfRange};
+use quoll_wire::ResponseError::{
+    self, NotEnoughReplicas, NotEnoughReplicasAfterAppend, NotLeaderOrFollower, OffsetOutOfRange,
+};
 use quoll_wire::batch::{Checked, Header};
 
 use super::{Command, Partition};
@@ -19,6 +21,8 @@ pub struct Append {
     /// An error comes back as the answer, with the log start.
     pub batch: Result<Checked, ResponseError>,
     pub log_append_time: bool,
+    /// Whether `min.insync.replicas` applies.
+    pub wants_all: bool,
 }
 
 /// What a producer is told by the leader.
@@ -31,23 +35,32 @@ pub struct Appended {
 }
 
 pub(super) struct Lead {
-    pub(super) term: Term,
+    term: Term,
     pub(super) in_flight: InFlight,
     next_offset: Offset,
     /// In the order of the log. Bounded by the memory that their requests hold.
     waiters: VecDeque<Waiter>,
+    /// Committed, and waiting for more copies than a majority.
+    awaiting_copies: VecDeque<Waiter>,
 }
 
 struct Waiter {
     index: LogIndex,
     offset: Offset,
     timestamp: Option<i64>,
+    wants_all: bool,
     responder: Responder<Appended>,
 }
 
 impl Lead {
     pub(super) fn new(term: Term, next_offset: Offset) -> Self {
-        Self { term, in_flight: InFlight::default(), next_offset, waiters: VecDeque::new() }
+        Self {
+            term,
+            in_flight: InFlight::default(),
+            next_offset,
+            waiters: VecDeque::new(),
+            awaiting_copies: VecDeque::new(),
+        }
     }
 }
 
@@ -69,7 +82,11 @@ impl<R: Runtime> Partition<R> {
     fn append(&self, append: &Append, responder: Responder<Appended>) {
         let (state, mut slot) = (self.state.borrow(), self.lead.borrow_mut());
         let Some(lead) = slot.as_mut() else { return };
-        let batch = append.batch.as_ref().map_err(|error| *error);
+        let (wants_all, needed) = (append.wants_all, self.min_in_sync.get());
+        let batch = match &append.batch {
+            _ if wants_all && needed > 1 && self.group.in_sync_count() < needed => Err(NotEnoughReplicas),
+            batch => batch.as_ref().map_err(|error| *error),
+        };
         match batch.and_then(|batch| Ok((batch, state.producers.check(&lead.in_flight, batch.header())?))) {
             Err(error) => {
                 responder.send(Ok(Appended { offset: Err(error), timestamp: None, log_start: state.log_start })).ok();
@@ -77,7 +94,7 @@ impl<R: Runtime> Partition<R> {
             Ok((_, Some(original))) => {
                 drop((state, slot));
                 // The original may still be in flight.
-                self.answer_after_all(original.base_offset, Some(original.max_timestamp), responder);
+                self.answer_after_all(original.base_offset, Some(original.max_timestamp), wants_all, responder);
             }
             Ok((batch, None)) => {
                 let (offset, timestamp) = (lead.next_offset, append.log_append_time.then(R::wall_clock_ms));
@@ -86,14 +103,14 @@ impl<R: Runtime> Partition<R> {
                 let Ok(index) = self.group.propose(Kind::Batch, batch.clone()) else { return };
                 lead.next_offset.0 += i64::from(header.record_count());
                 lead.in_flight.record(&state.producers, header);
-                lead.waiters.push_back(Waiter { index, offset, timestamp, responder });
+                lead.waiters.push_back(Waiter { index, offset, timestamp, wants_all, responder });
             }
         }
     }
 
     /// Moves the log start forward, to the high watermark if no offset is given, and returns where it then is.
     pub async fn delete_before(self: Rc<Self>, offset: Option<Offset>) -> Result<Offset, ResponseError> {
-        self.lead.borrow().as_ref().ok_or(NotLeaderOrFollower)?;
+        self.confirm_lead(None).await?;
         let high_watermark = self.state.borrow().high_watermark;
         let offset = offset.unwrap_or(high_watermark);
         if offset < Offset(0) || offset > high_watermark {
@@ -111,24 +128,50 @@ impl<R: Runtime> Partition<R> {
 
     fn all_applied(&self) -> Answer<Appended> {
         let (responder, answer) = question();
-        self.answer_after_all(Offset::default(), None, responder);
+        self.answer_after_all(Offset::default(), None, false, responder);
         answer
     }
 
-    fn answer_after_all(&self, offset: Offset, timestamp: Option<i64>, responder: Responder<Appended>) {
+    fn answer_after_all(
+        &self,
+        offset: Offset,
+        timestamp: Option<i64>,
+        wants_all: bool,
+        responder: Responder<Appended>,
+    ) {
         if let Some(lead) = self.lead.borrow_mut().as_mut() {
-            lead.waiters.push_back(Waiter { index: self.group.last_index(), offset, timestamp, responder });
+            lead.waiters.push_back(Waiter { index: self.group.last_index(), offset, timestamp, wants_all, responder });
         }
         self.answer_waiters();
+        self.answer_those_awaiting_copies();
     }
 
     pub(super) fn answer_waiters(&self) {
         let Some(lead) = &mut *self.lead.borrow_mut() else { return };
         let (applied, log_start) = (self.group.applied_index(), self.state.borrow().log_start);
-        while let Some(Waiter { offset, timestamp, responder, .. }) =
-            lead.waiters.pop_front_if(|next| next.index <= applied)
-        {
-            responder.send(Ok(Appended { offset: Ok(offset), timestamp, log_start })).ok();
+        while let Some(waiter) = lead.waiters.pop_front_if(|next| next.index <= applied) {
+            if waiter.wants_all && self.min_in_sync.get() > self.majority.get() {
+                lead.awaiting_copies.push_back(waiter);
+            } else {
+                waiter.answer(Ok(()), log_start);
+            }
         }
+    }
+
+    pub(super) fn answer_those_awaiting_copies(&self) {
+        let Some(lead) = &mut *self.lead.borrow_mut() else { return };
+        let has_enough = |waiter: &Waiter| self.group.copies_of(waiter.index) >= self.min_in_sync.get();
+        let is_hopeless = || self.group.in_sync_count() < self.min_in_sync.get();
+        while let Some(waiter) = lead.awaiting_copies.pop_front_if(|next| has_enough(next) || is_hopeless()) {
+            let outcome = if has_enough(&waiter) { Ok(()) } else { Err(NotEnoughReplicasAfterAppend) };
+            waiter.answer(outcome, self.state.borrow().log_start);
+        }
+    }
+}
+
+impl Waiter {
+    fn answer(self, outcome: Result<(), ResponseError>, log_start: Offset) {
+        let offset = outcome.map(|()| self.offset);
+        self.responder.send(Ok(Appended { offset, timestamp: self.timestamp, log_start })).ok();
     }
 }

@@ -13,8 +13,8 @@ use std::rc::{Rc, Weak};
 use std::sync::{self, Arc};
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use quoll_core::ids::{GroupId, NodeId, Offset, Term};
-use quoll_core::metadata::{Member, Placement};
+use quoll_core::ids::{Offset, Term};
+use quoll_core::metadata::{GroupName, Member, Placement};
 use quoll_core::producers::Producers;
 use quoll_core::settings::TopicSettings;
 use quoll_io::runtime::{Instant, Runtime};
@@ -26,7 +26,6 @@ pub use self::append::{Append, Appended};
 pub use self::offsets::{Found, Lookup};
 pub use self::read::{Fetched, Wanted};
 use crate::fetch::Watch;
-use crate::leaders::Leadership;
 use crate::shard::Shard;
 
 const STATE_VERSION: u8 = 1;
@@ -48,8 +47,10 @@ enum Command {
 
 pub struct Partition<R: Runtime> {
     shard: Weak<Shard<R>>,
-    id: GroupId,
-    node: NodeId,
+    name: GroupName,
+    /// How many replicas a write with `acks=all` needs.
+    min_in_sync: Cell<usize>,
+    majority: Cell<usize>,
     group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
@@ -61,15 +62,17 @@ pub struct Partition<R: Runtime> {
 impl<R: Runtime> Partition<R> {
     pub(crate) fn start(
         shard: &Rc<Shard<R>>,
+        name: GroupName,
         log: Log<R>,
         me: &Member,
         placement: &Arc<Placement>,
     ) -> Result<Rc<Self>, Unreadable> {
         let partition = Rc::new(Self {
             shard: Rc::downgrade(shard),
-            id: placement.group,
-            node: me.node,
-            group: Group::open(&shard.host, log, *me)?,
+            name,
+            min_in_sync: Cell::new(1),
+            majority: Cell::new(1),
+            group: Group::open(&shard.host, log, *me, placement.clone())?,
             state: RefCell::default(),
             lead: RefCell::default(),
             watches: RefCell::default(),
@@ -79,7 +82,10 @@ impl<R: Runtime> Partition<R> {
         Ok(partition)
     }
 
-    pub(crate) fn configure(&self, settings: &TopicSettings) {
+    pub(crate) fn configure(&self, settings: &TopicSettings, placement: &Arc<Placement>) {
+        self.min_in_sync.set(settings.min_insync_replicas.min(placement.voters.len()));
+        self.majority.set(placement.voters.len() / 2 + 1);
+        self.group.place(placement);
         self.group.log().set_segment_bytes(settings.segment_bytes);
     }
 
@@ -98,12 +104,6 @@ impl<R: Runtime> Partition<R> {
         let log_start = self.state.borrow().log_start;
         if log_start > Offset(0) {
             self.group.log().trim(log_start);
-        }
-    }
-
-    fn announce(&self, term: Term, leader: Option<NodeId>) {
-        if let Some(shard) = self.shard.upgrade() {
-            shard.leaders.announce(self.id, Leadership { term, leader, in_sync: vec![self.node] });
         }
     }
 }
@@ -136,12 +136,16 @@ impl<R: Runtime> Machine for Partition<R> {
     }
 
     fn on_lead(&self, term: Option<Term>) {
-        let lead = term.map(|term| Lead::new(term, self.group.log().end_offset()));
-        if let Some(ended) = self.lead.replace(lead) {
-            self.announce(ended.term, None);
-        }
-        term.inspect(|term| self.announce(*term, Some(self.node)));
+        self.lead.replace(term.map(|term| Lead::new(term, self.group.log().end_offset())));
         self.tell_watches(usize::MAX);
+    }
+
+    fn on_progress(&self) {
+        self.answer_those_awaiting_copies();
+    }
+
+    fn on_settled(&self, revision: u32) {
+        self.shard.upgrade().inspect(|shard| shard.report_settled(self.name, revision));
     }
 
     fn save(&self) -> Vec<u8> {
@@ -151,6 +155,7 @@ impl<R: Runtime> Machine for Partition<R> {
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
         let [STATE_VERSION, state @ ..] = saved else { return Err(io::Error::other("a partition state's version")) };
         self.state.replace(borsh::from_slice(state)?);
+        self.tell_watches(usize::MAX);
         Ok(())
     }
 }

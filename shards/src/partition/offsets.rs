@@ -35,7 +35,7 @@ impl<R: Runtime> Partition<R> {
         self: Rc<Self>,
         (lookup, epoch): (Lookup, Option<i32>),
     ) -> Result<Option<Found>, ResponseError> {
-        self.check_leader(epoch)?;
+        self.confirm_lead(epoch).await?;
         let bounds = self.bounds();
         let (offset, timestamp) = match lookup {
             Lookup::Earliest => (bounds.log_start, None),
@@ -52,7 +52,7 @@ impl<R: Runtime> Partition<R> {
         self: Rc<Self>,
         (epoch, current_leader_epoch): (i32, Option<i32>),
     ) -> Result<Option<(i32, Offset)>, ResponseError> {
-        self.check_leader(current_leader_epoch)?;
+        self.confirm_lead(current_leader_epoch).await?;
         Ok(self.epoch_end(epoch))
     }
 
@@ -67,12 +67,18 @@ impl<R: Runtime> Partition<R> {
         }
     }
 
-    pub(super) fn check_leader(&self, client_epoch: Option<i32>) -> Result<(), ResponseError> {
+    pub(super) fn check_epoch(&self, client_epoch: Option<i32>) -> Result<(), ResponseError> {
         match client_epoch.map(|epoch| epoch.cmp(&self.group.term().leader_epoch())) {
             Some(Ordering::Less) => Err(FencedLeaderEpoch),
             Some(Ordering::Greater) => Err(UnknownLeaderEpoch),
-            _ => self.lead.borrow().as_ref().map(drop).ok_or(NotLeaderOrFollower),
+            _ => Ok(()),
         }
+    }
+
+    /// A leader that has been deposed without knowing it would say that the log ends too early.
+    pub(super) async fn confirm_lead(&self, client_epoch: Option<i32>) -> Result<(), ResponseError> {
+        self.check_epoch(client_epoch)?;
+        self.group.confirm().await.map_err(|_| NotLeaderOrFollower)
     }
 
     async fn first_at_or_after(&self, timestamp: i64) -> Result<Option<Found>, ResponseError> {

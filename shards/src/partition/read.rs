@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quoll_core::ids::Offset;
+use quoll_core::ids::{NodeId, Offset};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind, Seek};
-use quoll_wire::ResponseError::{self, KafkaStorageError, NotLeaderOrFollower, OffsetOutOfRange};
+use quoll_wire::ResponseError::{self, KafkaStorageError, NotLeaderOrFollower, OffsetNotAvailable, OffsetOutOfRange};
 
 use super::Partition;
-use crate::fetch::Watch;
+use crate::fetch::{Reader, Watch};
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 
@@ -28,6 +28,8 @@ pub struct Fetched {
     pub log_start: Offset,
     /// The epoch that the consumer last read from ended before its offset: here.
     pub diverging: Option<(i32, Offset)>,
+    /// The consumer is to read from this follower instead.
+    pub nearer: Option<NodeId>,
     pub batches: Vec<Bytes>,
 }
 
@@ -36,20 +38,30 @@ impl<R: Runtime> Partition<R> {
     pub(crate) async fn read(
         &self,
         wanted: &Wanted,
+        reader: &Reader,
         max_bytes: Option<usize>,
         watch: Option<&Arc<Watch>>,
     ) -> Result<Fetched, ResponseError> {
-        self.check_leader(wanted.current_leader_epoch)?;
+        self.check_epoch(wanted.current_leader_epoch)?;
+        let is_leader = self.lead.borrow().is_some();
+        if !is_leader && (!reader.may_use_follower || !self.group.has_leader()) {
+            return Err(NotLeaderOrFollower);
+        }
+        // Only a leader that is sure of its lead may say that an offset or an epoch does not exist.
+        let is_beyond =
+            || wanted.offset > self.bounds().high_watermark && wanted.offset > self.group.log().end_offset();
+        if is_beyond() || self.divergence(wanted) != Ok(None) {
+            is_leader.then_some(()).ok_or(OffsetNotAvailable)?;
+            self.confirm_lead(wanted.current_leader_epoch).await?;
+        }
         let mut fetched = Fetched { diverging: self.divergence(wanted)?, ..self.bounds() };
-        if wanted.offset < fetched.log_start {
+        if wanted.offset < fetched.log_start || (fetched.diverging.is_none() && is_beyond()) {
             return Err(OffsetOutOfRange);
         }
-        if fetched.diverging.is_some() {
+        fetched.nearer = self.nearer_follower(reader).filter(|_| is_leader);
+        if fetched.diverging.is_some() || fetched.nearer.is_some() {
             watch.inspect(|watch| watch.end());
             return Ok(fetched);
-        }
-        if wanted.offset > fetched.high_watermark && wanted.offset > self.group.log().end_offset() {
-            return Err(OffsetOutOfRange);
         }
         watch.inspect(|watch| self.add_watch(watch));
         if wanted.offset >= fetched.high_watermark {
@@ -98,6 +110,13 @@ impl<R: Runtime> Partition<R> {
     pub(super) fn bounds(&self) -> Fetched {
         let state = self.state.borrow();
         Fetched { high_watermark: state.high_watermark, log_start: state.log_start, ..Fetched::default() }
+    }
+
+    fn nearer_follower(&self, reader: &Reader) -> Option<NodeId> {
+        let in_rack = reader.nearer.as_ref()?;
+        let follower = self.group.close_followers().into_iter().find(|follower| in_rack.contains(follower))?;
+        self.group.share_commits();
+        Some(follower)
     }
 
     fn divergence(&self, wanted: &Wanted) -> Result<Option<(i32, Offset)>, ResponseError> {

@@ -19,6 +19,9 @@ const fn node(
     Setting { name, kind, default, scope: Scope::Node, support, meaning }
 }
 
+const RACK_SELECTOR: &str = "org.apache.kafka.common.replica.RackAwareReplicaSelector";
+const LEADER_SELECTOR: &str = "org.apache.kafka.common.replica.LeaderSelector";
+
 // Two lines a setting read better than the seven that rustfmt would give each.
 #[rustfmt::skip]
 pub(in crate::settings) static NODE: &[Setting] = &[
@@ -28,15 +31,15 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("broker.id", Int(-1), "", Works,
         "The older name of `node.id`. If both are set they must agree; -1 counts as not set."),
     node("process.roles", ListOf(&["broker", "controller"]), "broker,controller", Works,
-        "Whether the node holds partitions, votes on the cluster's metadata, or both. This release starts only with both."),
+        "Whether the node holds partitions, votes on the cluster's metadata, or both."),
     node("cluster.id", Text, "", Works,
         "The cluster id that clients see. Without it, a new cluster picks one."),
     node("controller.quorum.voters", Custom(VOTER_LIST), "", Works,
-        "The controllers that the cluster forms from. This release starts only with at most one."),
+        "The controllers that the cluster forms from."),
     node("controller.quorum.bootstrap.servers", Custom(SERVER_LIST), "", Works,
         "The same without their ids. Used if `controller.quorum.voters` is not set."),
     node("broker.rack", Text, "", Works,
-        "The rack or zone that the node is in."),
+        "The rack or zone that the node is in. Each partition's replicas are spread over the racks."),
     node("log.dirs", List, "", Works,
         "The data folder. To use several disks, join them with RAID or LVM."),
     node("log.dir", List, "./quoll-data", Works,
@@ -94,7 +97,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "Whether a client may create a topic just by asking for its metadata."),
     node("delete.topic.enable", Boolean, "true", Works,
         "Whether topics may be deleted."),
-    node("auto.leader.rebalance.enable", Boolean, "true", Pending,
+    node("auto.leader.rebalance.enable", Boolean, "true", Works,
         "Whether leadership goes back to each partition's preferred replica."),
     node("fetch.max.bytes", Int(1024), "57671680", Works,
         "The most record bytes in one fetch response. The first batch is sent whatever its size."),
@@ -104,10 +107,12 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "How long a partition remembers an idempotent producer that has gone quiet."),
     node("max.request.partition.size.limit", Int(1), "2000", Pending,
         "The most partitions in one page of a topic's description."),
-    node("replica.selector.class", Text, "", Pending,
-        "How a consumer is matched with a nearby replica."),
-    node("replica.lag.time.max.ms", Long(i64::MIN), "30000", Pending,
-        "How long a follower may lag and still count as in sync."),
+    node("replica.selector.class", OneOf(&[RACK_SELECTOR, LEADER_SELECTOR]), RACK_SELECTOR, Works,
+        "Whether a consumer with `client.rack` reads from a replica in that rack, or always from the leader."),
+    node("replica.lag.time.max.ms", Long(0), "30000", Works,
+        "How long a follower may lag and still count as in sync. One whose link fails drops out at once."),
+    node("quoll.catch.up.bytes.per.second", Long(1 << 20), "268435456", Works,
+        "How fast each shard reads from disk for replicas that are behind."),
     node("log.retention.check.interval.ms", Long(1), "300000", Pending,
         "How often expired records are looked for."),
     node("log.cleaner.enable", Boolean, "true", Pending,

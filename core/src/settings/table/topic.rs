@@ -59,7 +59,7 @@ pub(in crate::settings) static TOPIC: &[Setting] = &[
     topic("max.message.bytes", Int(0), "1048588", Works, &[from("message.max.bytes")],
         "The largest record batch, as sent."),
     topic("min.insync.replicas", Int(1), "1", Works, &[from("min.insync.replicas")],
-        "How many replicas must be in sync for a write with `acks=all`. It is capped at the replica count, so a single node always meets it."),
+        "How many replicas must be in sync for a write with `acks=all`. It is capped at the replica count. Where it is more than a majority, that many must also have flushed the write."),
     topic("message.timestamp.type", OneOf(&["CreateTime", "LogAppendTime"]), "CreateTime", Works,
         &[from("log.message.timestamp.type")],
         "Whether records keep the producer's time or get the broker's."),

@@ -78,6 +78,10 @@ impl Runtime for Sim {
         state::with(|state| state.clock.dice.roll())
     }
 
+    fn has_planted(bug: super::Bug) -> bool {
+        state::with(|state| state.planted == Some(bug))
+    }
+
     fn spawn(task: impl Future<Output = ()> + 'static) {
         state::with(|state| state.scheduler.spawn(Box::pin(task)));
     }

@@ -9,6 +9,7 @@ use super::clock::{Clock, Event};
 use super::disk::Disk;
 use super::network::Network;
 use super::scheduler::{Role, Scheduler, Task};
+use crate::runtime::Bug;
 
 pub(super) type MachineId = usize;
 
@@ -32,6 +33,7 @@ pub(super) struct State {
     pub(super) network: Network,
     pub(super) machines: Vec<MachineState>,
     pub(super) time_limit: Duration,
+    pub(super) planted: Option<Bug>,
     turns_without_rest: u64,
 }
 
@@ -58,6 +60,7 @@ pub(super) fn begin(seed: u64) {
         scheduler: Scheduler::default(),
         machines: Vec::new(),
         time_limit: DEFAULT_TIME_LIMIT,
+        planted: None,
         turns_without_rest: 0,
     };
     let machine = state.add_machine("scenario");

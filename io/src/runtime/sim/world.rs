@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use super::machine::Machine;
 use super::state::{self, State};
+use crate::runtime::Bug;
 
 /// The machines of one simulation, and the network between them.
 #[derive(Clone, Debug)]
@@ -41,6 +42,11 @@ impl World {
         }
         state::end();
         outcome.and_then(|output| teardown.map(|()| output)).unwrap_or_else(|message| panic!("{message}"))
+    }
+
+    /// The name of the machine whose task is running.
+    pub fn running() -> String {
+        state::with(|state| state.network.hosts[state.scheduler.current.machine].name.clone())
     }
 
     /// The machine of this name. A new one has power, an address and an empty disk, and runs nothing.
@@ -83,6 +89,11 @@ impl World {
     /// How long after its start the scenario must have ended. An hour unless set.
     pub fn set_time_limit(&self, limit: Duration) {
         state::with(|state| state.time_limit = limit);
+    }
+
+    /// Gives every node in this world a bug.
+    pub fn plant(&self, bug: Bug) {
+        state::with(|state| state.planted = Some(bug));
     }
 
     /// Sums up which task ran when, and what was sent and written. Two runs of one seed must agree on it.

@@ -1,11 +1,13 @@
 //! The task that changes a log's files. A log has at most one, and none while it is at rest.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use quoll_core::ids::LogIndex;
 
+use super::index::Unsaved;
 use super::segment::{self, Target};
-use super::{Log, State, index};
+use super::{Log, State};
 use crate::runtime::Runtime;
 use crate::store::error::{Context, Result, unless_gone};
 use crate::store::files::sync_dir;
@@ -92,18 +94,12 @@ impl<R: Runtime> Log<R> {
 
     /// An extent can have changed only the last two segments.
     async fn save_points(&self) -> Result<()> {
-        let unsaved: Vec<_> = (self.state.borrow().image.segments.iter().rev().take(2))
-            .map(|segment| {
-                (segment.number, segment.saved_points, segment.points[..index::points_to_save(segment)].to_vec())
-            })
-            .filter(|(_, _, points)| !points.is_empty())
-            .collect();
-        for (number, saved_before, points) in unsaved {
-            self.write_points(number, saved_before as usize, &points).await?;
-            let mut state = self.state.borrow_mut();
-            if let Some(segment) = state.image.segments.iter_mut().rfind(|segment| segment.number == number) {
-                segment.points = segment.points.split_off(points.len());
-                segment.saved_points += points.len() as u32;
+        let unsaved: Vec<_> = self.state.borrow().image.segments.iter().rev().take(2).filter_map(Unsaved::of).collect();
+        for unsaved in unsaved {
+            self.save(&unsaved).await?;
+            let segments = &mut self.state.borrow_mut().image.segments;
+            if let Some(segment) = segments.iter_mut().rfind(|segment| segment.number == unsaved.segment) {
+                unsaved.mark_saved(segment);
             }
         }
         Ok(())
@@ -115,17 +111,24 @@ impl<R: Runtime> Log<R> {
         if dropped == 0 {
             return Ok(());
         }
-        let kept: Vec<_> = self.state.borrow().image.segments.iter().map(|segment| segment.number).collect();
+        let (kept, first_newer) = {
+            let State { image, staged, .. } = &*self.state.borrow();
+            let in_use = image.segments.iter().map(|segment| segment.number).chain(staged.iter().copied());
+            (BTreeSet::from_iter(in_use), image.next_segment)
+        };
         // Until the image that dropped them is durable, recovery would want these files.
         self.store.flushed().await;
-        let replica = self.state.borrow().image.descriptor.replica;
-        let dir = self.dir();
-        for name in R::list_dir(&dir).await.during("list", &dir)? {
-            if let Some(number) = segment_number(&name).filter(|number| kept.binary_search(number).is_err()) {
-                self.store.open_segments.close((replica, number));
-                let path = dir.join(name);
-                unless_gone(R::remove_file(&path).await.during("remove", &path))?;
-            }
+        let (replica, dir) = (self.state.borrow().image.descriptor.replica, self.dir());
+        let names = R::list_dir(&dir).await.during("list", &dir)?;
+        let newer = first_newer..self.state.borrow().image.next_segment;
+        let listed = names.iter().filter_map(|name| Some((segment_number(name)?, dir.join(name))));
+        let doomed: Vec<_> = listed.filter(|(number, _)| !kept.contains(number) && !newer.contains(number)).collect();
+        // A snapshot may begin a segment at any moment, and must not take the number of a file that is about to go.
+        let past_doomed = doomed.iter().map(|(number, _)| number.saturating_add(1)).max();
+        self.state.borrow_mut().image.next_segment = newer.end.max(past_doomed.unwrap_or(0));
+        for (number, path) in doomed {
+            self.store.open_segments.close((replica, number));
+            unless_gone(R::remove_file(&path).await.during("remove", &path))?;
         }
         sync_dir::<R>(&dir).await?;
         self.state.borrow_mut().image.garbage.drain(..dropped);
@@ -134,6 +137,7 @@ impl<R: Runtime> Log<R> {
 
     /// The removal stays in the journal until the files are gone, so a crash leaves nothing behind.
     async fn delete_files(&self) -> Result<()> {
+        crate::until(&self.store.extent_written, || self.state.borrow().stagings == 0).await;
         self.store.flushed().await;
         let replica = self.state.borrow().image.descriptor.replica;
         for segment in mem::take(&mut self.state.borrow_mut().image.segments) {

@@ -20,10 +20,30 @@ const POINTS_PER_PAGE: usize = 127;
 const POINTS_NOT_WORTH_A_FILE: usize = 8;
 const REBUILD_READ_BYTES: usize = 1 << 20;
 
-/// How many of the segment's points should move to its index file. The last one stays, to say where the saved ones end.
-pub(super) fn points_to_save(segment: &Segment) -> usize {
-    let movable = segment.points.len().saturating_sub(1);
-    if segment.is_sealed && movable > POINTS_NOT_WORTH_A_FILE { movable } else { movable - movable % POINTS_PER_PAGE }
+/// The points of a segment that should move to its index file.
+pub(super) struct Unsaved {
+    pub(super) segment: u64,
+    saved_before: usize,
+    points: Vec<Point>,
+}
+
+impl Unsaved {
+    /// The last point stays, to say where the saved ones end.
+    pub(super) fn of(segment: &Segment) -> Option<Self> {
+        let movable = segment.points.len().saturating_sub(1);
+        let takes_all = segment.is_sealed && movable > POINTS_NOT_WORTH_A_FILE;
+        let points = segment.points[..if takes_all { movable } else { movable - movable % POINTS_PER_PAGE }].to_vec();
+        (!points.is_empty()).then_some(Self {
+            segment: segment.number,
+            saved_before: segment.saved_points as usize,
+            points,
+        })
+    }
+
+    pub(super) fn mark_saved(&self, segment: &mut Segment) {
+        segment.points = segment.points.split_off(self.points.len());
+        segment.saved_points += self.points.len() as u32;
+    }
 }
 
 fn page_checksum(replica: ReplicaId, segment: u64, page: usize, content: &[u8]) -> [u8; 4] {
@@ -31,8 +51,12 @@ fn page_checksum(replica: ReplicaId, segment: u64, page: usize, content: &[u8]) 
 }
 
 impl<R: Runtime> Log<R> {
+    pub(super) async fn save(&self, unsaved: &Unsaved) -> Result<()> {
+        self.write_points(unsaved.segment, unsaved.saved_before, &unsaved.points).await
+    }
+
     /// Writes `points` from a page boundary on. Neither they nor the file's name need be durable.
-    pub(super) async fn write_points(&self, segment: u64, points_before: usize, points: &[Point]) -> Result<()> {
+    async fn write_points(&self, segment: u64, points_before: usize, points: &[Point]) -> Result<()> {
         let replica = self.state.borrow().image.descriptor.replica;
         let first_page = points_before / POINTS_PER_PAGE;
         let mut pages = Vec::new();

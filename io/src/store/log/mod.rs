@@ -5,6 +5,7 @@ mod image;
 mod index;
 mod read;
 mod segment;
+mod snapshot;
 mod state;
 
 use std::cell::RefCell;
@@ -17,6 +18,7 @@ pub(super) use image::{Extent, Image, Point};
 use quoll_core::ids::{LogIndex, Offset, Term};
 use quoll_wire::batch;
 pub use read::Seek;
+pub use snapshot::{Pin, Snapshot, Staged};
 pub(super) use state::State;
 
 use super::Store;
@@ -89,6 +91,12 @@ impl<R: Runtime> Log<R> {
     /// The offset after the last entry, whether or not that is committed.
     pub fn end_offset(&self) -> Offset {
         self.state.borrow().end().offset
+    }
+
+    /// The offset after an entry that is not before the last one applied.
+    pub fn offset_after(&self, index: LogIndex) -> Offset {
+        let state = self.state.borrow();
+        state.tail_after(index).next().map_or(state.end().offset, |next| next.offset)
     }
 
     pub fn term(&self, index: LogIndex) -> Option<Term> {

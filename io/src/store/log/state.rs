@@ -40,6 +40,11 @@ pub(crate) struct State {
     pub(crate) reserved_bytes: u64,
     /// Counts truncations, so that a segment write can tell that it was overtaken.
     pub(crate) generation: u64,
+    /// Snapshots that are being read from it.
+    pub(crate) pins: usize,
+    /// Snapshots that are arriving, and their segments.
+    pub(crate) stagings: usize,
+    pub(crate) staged: Vec<u64>,
     pub(crate) is_flushing: bool,
     pub(crate) is_removed: bool,
 }
@@ -74,6 +79,9 @@ impl State {
             segment_bytes: 1 << 30,
             reserved_bytes: 0,
             generation: 0,
+            pins: 0,
+            stagings: 0,
+            staged: Vec::new(),
             is_flushing: false,
             is_removed: false,
             image,
@@ -151,9 +159,18 @@ impl State {
         self.generation += 1;
     }
 
+    /// Starts over from an image, none of whose entries is in memory.
+    pub(crate) fn replace(&mut self, image: Image) {
+        let last = image.stored.index;
+        (self.image, self.tail, self.dirty_bytes) = (image, VecDeque::new(), 0);
+        (self.journaled, self.applied, self.flush_through, self.evict_through) = (last, last, last, last);
+        self.tickets.iter_mut().for_each(|(_, waits_for)| *waits_for = last);
+        self.generation += 1;
+    }
+
     /// How many segments hold only entries below `start` and up to `applied`.
     pub(crate) fn segments_to_trim(&self, start: Offset, applied: LogIndex) -> usize {
-        let segments = &self.image.segments;
+        let segments = if self.pins == 0 { &self.image.segments[..] } else { &[] };
         let count = segments.partition_point(|segment| segment.end.offset <= start && segment.end.index <= applied);
         // A write in flight may be extending the last one.
         count.min(segments.len().saturating_sub(self.is_flushing.into()))
@@ -189,6 +206,7 @@ impl State {
         }
         let mut image = self.image.clone();
         image.epochs.retain(|epoch| epoch.index <= stored.index);
+        image.garbage.extend(&self.staged);
         body.image(&image);
         for entry in self.tail_after(stored.index).take_while(|entry| entry.index <= self.journaled) {
             body.entry(descriptor, entry);

@@ -2,11 +2,15 @@
 
 mod session;
 
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use quoll_core::ids::NodeId;
+use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
-use quoll_shards::{Fetched, Grant, Target, Wanted, Watch};
+use quoll_shards::{Fetched, Grant, Reader, Target, TopicView, View, Wanted, Watch};
 use quoll_wire::ResponseError;
 use quoll_wire::fetch::{Partition, Response, Topic};
 use quoll_wire::messages::FetchRequest;
@@ -16,7 +20,9 @@ pub(super) use self::session::Sessions;
 use self::session::{Key, Session};
 use super::{Client, Reply};
 
+const FIRST_VERSION_WITH_RACK: i16 = 11;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
+const FIRST_VERSION_WITH_HINTS: i16 = 16;
 const READ_COMMITTED: i8 = 1;
 /// A frame's length must fit 31 bits, whatever `fetch.max.bytes` says.
 const MAX_RECORD_BYTES: usize = 1 << 30;
@@ -32,6 +38,7 @@ struct Terms {
     min_bytes: i32,
     max_bytes: usize,
     reads_committed: bool,
+    reader: Reader,
 }
 
 pub(super) async fn answer<R: Runtime>(
@@ -47,6 +54,10 @@ pub(super) async fn answer<R: Runtime>(
         min_bytes: request.min_bytes,
         max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
         reads_committed: request.isolation_level == READ_COMMITTED,
+        reader: Reader {
+            may_use_follower: to.version >= FIRST_VERSION_WITH_RACK,
+            nearer: nearer(client, &request.rack_id),
+        },
     };
     let session = client.sessions.borrow_mut().resume(&client.shard, request, to.version >= FIRST_VERSION_WITH_IDS);
     let mut session = match session {
@@ -61,8 +72,21 @@ pub(super) async fn answer<R: Runtime>(
     let (results, memory) = read_or_wait(client, &session, &terms).await;
 
     let mut response = Response { session_id: session.id(), ..Response::default() };
+    let (view, uses_ids) = (client.shard.view(), session.uses_ids);
     session.report(results, |key, result| {
-        let partition = describe(key, result, &terms);
+        let is_misdirected =
+            matches!(result, Err(ResponseError::NotLeaderOrFollower | ResponseError::FencedLeaderEpoch));
+        let mut partition = describe(key, result, &terms);
+        if is_misdirected
+            && to.version >= FIRST_VERSION_WITH_HINTS
+            && let Some((leader, epoch)) =
+                topic_of(&view, key, uses_ids).ok().and_then(|topic| client.leader_hint(topic, key.partition))
+        {
+            partition.current_leader = Some((leader.node_id, epoch));
+            if !response.endpoints.contains(&leader) {
+                response.endpoints.push(leader);
+            }
+        }
         match response.topics.last_mut() {
             Some(topic) if topic.id == key.id && topic.name == key.name => topic.partitions.push(partition),
             _ => response.topics.push(Topic { name: key.name.clone(), id: key.id, partitions: vec![partition] }),
@@ -76,7 +100,7 @@ async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: 
     let (shard, deadline) = (&client.shard, R::now() + terms.max_wait);
     let read = async |watch| {
         let mut memory = shard.replies.take_up_to(terms.max_bytes);
-        let results = shard.fetch(&locate(client, session), memory.amount(), watch).await;
+        let results = shard.fetch(&locate(client, session), terms.reader.clone(), memory.amount(), watch).await;
         memory.resize(results.iter().flatten().flat_map(|fetched| &fetched.batches).map(Bytes::len).sum());
         (results, memory)
     };
@@ -101,10 +125,21 @@ async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: 
 fn locate<R: Runtime>(client: &Client<R>, session: &Session) -> Vec<(Result<Target, ResponseError>, Wanted)> {
     let view = client.shard.view();
     let locate = |(key, wanted): (&Key, Wanted)| {
-        let topic = if session.uses_ids { view.topic_with_id(key.id) } else { view.topic(&key.name) };
-        (topic.and_then(|topic| topic.target(key.partition)), wanted)
+        (topic_of(&view, key, session.uses_ids).and_then(|topic| topic.target(key.partition)), wanted)
     };
     session.wanted().map(locate).collect()
+}
+
+fn topic_of<'a>(view: &'a View, key: &Key, uses_ids: bool) -> Result<&'a Rc<TopicView>, ResponseError> {
+    if uses_ids { view.topic_with_id(key.id) } else { view.topic(&key.name) }
+}
+
+/// The brokers in the consumer's rack, unless this is one.
+fn nearer<R: Runtime>(client: &Client<R>, rack: &str) -> Option<Arc<[NodeId]>> {
+    let (settings, view) = (client.shard.settings(), client.shard.view());
+    let is_far = settings.prefers_near_replicas && !rack.is_empty() && settings.rack.as_deref() != Some(rack);
+    let is_near = |node: &&Node| node.rack.as_deref() == Some(rack) && client.endpoint_of(node).is_some();
+    is_far.then(|| view.nodes().filter(is_near).map(|node| node.id).collect())
 }
 
 fn describe(key: &Key, result: Result<Fetched, ResponseError>, terms: &Terms) -> Partition {
@@ -116,6 +151,7 @@ fn describe(key: &Key, result: Result<Fetched, ResponseError>, terms: &Terms) ->
             log_start_offset: fetched.log_start.0,
             aborted: (terms.reads_committed && fetched.diverging.is_none()).then(Vec::new),
             diverging_epoch: fetched.diverging.map(|(epoch, end)| (epoch, end.0)),
+            preferred_read_replica: fetched.nearer.map_or(-1, |node| node.0),
             records: fetched.batches,
             ..partition
         },

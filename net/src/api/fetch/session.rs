@@ -142,7 +142,7 @@ impl Session {
         let is_incremental = self.lease.as_ref().is_some_and(|lease| lease.next_epoch > 1);
         let mut served = Vec::new();
         for ((key, followed), result) in self.partitions.iter_mut().zip(results) {
-            let plain = result.as_ref().ok().filter(|fetched| fetched.diverging.is_none());
+            let plain = result.as_ref().ok().filter(|fetched| fetched.diverging.is_none() && fetched.nearer.is_none());
             let bounds = plain.map(|fetched| (fetched.log_start, fetched.high_watermark));
             let has_records = plain.is_some_and(|fetched| !fetched.batches.is_empty());
             if has_records || bounds.is_none() || bounds != followed.told {

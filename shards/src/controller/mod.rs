@@ -1,27 +1,23 @@
 //! This node's replica of the controller group, on shard 0: it applies metadata records and publishes the result.
 
+mod requests;
+
 use std::cell::{Cell, RefCell};
 use std::io;
-use std::rc::Rc;
+use std::rc::{Rc, Weak};
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
 use event_listener::Event;
 use quoll_core::ids::{LogIndex, Offset, Term};
-use quoll_core::metadata::{Change, Facts, Member, Metadata, Outcome, Record, Refusal};
-use quoll_io::runtime::{Instant, Runtime};
+use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, Outcome, Record, Refusal};
+use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind};
 use quoll_io::{encode, until};
 use quoll_raft::{Group, Machine, NotLeader, Unreadable};
-use quoll_wire::ResponseError;
 
 use crate::shard::Shard;
-
-/// The log is replaced by a snapshot when it has grown this long.
-const SNAPSHOT_AFTER_ENTRIES: usize = 2000;
-const PRODUCER_IDS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
 
@@ -31,6 +27,7 @@ enum Saved {
 }
 
 pub(crate) struct Controller<R: Runtime> {
+    shard: Weak<Shard<R>>,
     group: Rc<Group<R>>,
     metadata: RefCell<Arc<Metadata>>,
     leading: Cell<Option<Term>>,
@@ -39,32 +36,52 @@ pub(crate) struct Controller<R: Runtime> {
     changed: Event,
     /// Not a mutex: that one reads the real clock, and simulations would not replay.
     turn: Semaphore,
+    /// The log is replaced by a snapshot when it has this many entries.
+    snapshot_after: usize,
 }
 
 impl<R: Runtime> Controller<R> {
+    /// Replaces the replica that is running, if the controller has given this folder a new one.
     pub(crate) fn start(shard: &Rc<Shard<R>>, founded: Metadata, me: Member) -> Result<Rc<Self>, Unreadable> {
+        if let Some(replaced) = shard.controller.take() {
+            replaced.group.remove();
+            replaced.on_lead(None);
+        }
         let recovered = shard.unclaimed.borrow_mut().remove(&me.replica);
         let log = recovered.unwrap_or_else(|| shard.host.create_log("controller".into(), &me, &founded.controller));
         let controller = Rc::new(Self {
-            group: Group::open(&shard.host, log, me)?,
+            shard: Rc::downgrade(shard),
+            group: Group::open(&shard.host, log, me, founded.controller.clone())?,
             metadata: RefCell::new(Arc::new(founded)),
             leading: Cell::new(None),
             published: Cell::new(LogIndex(0)),
             changed: Event::new(),
             turn: Semaphore::new(1),
+            snapshot_after: shard.common.controller_log_entries,
         });
+        controller.group.share_commits();
         controller.group.start(&controller)?;
-        R::spawn(controller.clone().publish_forever(shard.clone()));
+        R::spawn(controller.clone().publish_until_removed(shard.clone()));
+        shard.controller.replace(Some(controller.clone()));
         Ok(controller)
     }
 
+    pub(crate) fn me(&self) -> Member {
+        self.group.me()
+    }
+
+    /// Returns once every shard of this node shows the metadata as of this entry.
+    pub(crate) async fn published(&self, index: LogIndex) {
+        until(&self.changed, || self.published.get() >= index).await;
+    }
+
     /// Returns the outcomes, and the entry after which they hold.
-    async fn decide(&self, changes: &[Change], facts: &Facts) -> Result<(Outcomes, LogIndex), NotLeader> {
+    async fn decide(&self, term: Term, changes: &[Change], facts: &Facts) -> Result<(Outcomes, LogIndex), NotLeader> {
         let _turn = self.turn.acquire().await;
-        let term = self.leading.get().ok_or(NotLeader)?;
         // An earlier caller may have given up on entries that are still on their way.
         self.await_applied(term, self.group.last_index()).await?;
 
+        let first = self.group.last_index();
         let mut ahead = Metadata::clone(&self.metadata.borrow());
         let mut outcomes = Vec::with_capacity(changes.len());
         for change in changes {
@@ -74,12 +91,17 @@ impl<R: Runtime> Controller<R> {
             {
                 self.group.propose(Kind::Command, encode(records).into())?;
                 records.iter().for_each(|record| ahead.apply(record));
+                records.iter().for_each(note_even_factor);
             }
             outcomes.push(decision.map(|(_, outcome)| outcome));
             R::yield_if_needed().await;
             self.leading.get().filter(|leading| *leading == term).ok_or(NotLeader)?;
         }
         let last = self.group.last_index();
+        if last == first {
+            // With nothing to commit, a deposed leader would not notice that it answers from old metadata.
+            self.group.confirm().await?;
+        }
         self.await_applied(term, last).await?;
         Ok((outcomes, last))
     }
@@ -89,11 +111,19 @@ impl<R: Runtime> Controller<R> {
         if self.leading.get() == Some(term) { Ok(()) } else { Err(NotLeader) }
     }
 
-    async fn publish_forever(self: Rc<Self>, shard: Rc<Shard<R>>) {
+    async fn publish_until_removed(self: Rc<Self>, shard: Rc<Shard<R>>) {
+        let log = self.group.log();
         loop {
-            until(&self.changed, || self.group.applied_index() > self.published.get()).await;
+            until(&self.changed, || self.group.applied_index() > self.published.get() || log.is_removed()).await;
+            let _turn = shard.publishing_turn.acquire().await;
+            if log.is_removed() {
+                return;
+            }
             let (index, metadata) = (self.group.applied_index(), self.metadata.borrow().clone());
-            self.group.log().remember_applied();
+            if let Err(error) = shard.check_feature_level(metadata.feature_level) {
+                return shard.fail(error).await;
+            }
+            log.remember_applied();
             shard.store.flushed().await;
             let install = async |shard: Rc<Shard<R>>, metadata| {
                 if let Err(error) = shard.install(metadata).await {
@@ -106,15 +136,9 @@ impl<R: Runtime> Controller<R> {
         }
     }
 
-    /// Returns once every shard of this node shows the changes.
-    pub(crate) async fn submit(&self, changes: &[Change], facts: &Facts) -> Outcomes {
-        loop {
-            until(&self.changed, || self.leading.get().is_some()).await;
-            if let Ok((outcomes, index)) = self.decide(changes, facts).await {
-                until(&self.changed, || self.published.get() >= index).await;
-                return outcomes;
-            }
-        }
+    fn on_new_metadata(&self) {
+        self.group.place(&self.metadata.borrow().controller);
+        self.changed.notify(usize::MAX);
     }
 }
 
@@ -126,12 +150,16 @@ impl<R: Runtime> Machine for Controller<R> {
                 Arc::make_mut(&mut metadata).apply(&record);
             }
         }
-        if self.group.applied_index() - self.group.log().floor() > SNAPSHOT_AFTER_ENTRIES {
+        if self.group.applied_index() - self.group.log().floor() > self.snapshot_after {
             // No entry here has an offset, so this frees every segment that is applied.
             self.group.log().trim(Offset(0));
         }
-        self.changed.notify(usize::MAX);
+        self.on_new_metadata();
         Ok(())
+    }
+
+    fn on_settled(&self, revision: u32) {
+        self.shard.upgrade().inspect(|shard| shard.report_settled(GroupName::Controller, revision));
     }
 
     fn on_lead(&self, term: Option<Term>) {
@@ -146,32 +174,19 @@ impl<R: Runtime> Machine for Controller<R> {
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
         let Saved::V1(metadata) = borsh::from_slice(saved)?;
         self.metadata.replace(metadata);
+        self.on_new_metadata();
         Ok(())
     }
 }
 
-impl<R: Runtime> Shard<R> {
-    /// Has the controller make the changes, each by itself. One that times out may yet be made.
-    pub async fn change(self: &Rc<Self>, changes: Vec<Change>, deadline: Instant) -> Vec<Result<Outcome, Refusal>> {
-        let count = changes.len();
-        let submit = async move |shard: Rc<Self>| {
-            let facts = Facts { live: [(shard.settings().node_id, shard.common.folder)].into() };
-            R::before(deadline, shard.controller.get()?.submit(&changes, &facts)).await
-        };
-        let timed_out = || Refusal::new(ResponseError::RequestTimedOut, "The controller did not answer in time.");
-        self.call(0, submit).await.unwrap_or_else(|| vec![Err(timed_out()); count])
-    }
-
-    /// An id that no other producer of this cluster has had, or `None` if the controller cannot be reached.
-    pub async fn next_producer_id(self: &Rc<Self>) -> Option<i64> {
-        let deadline = R::now() + PRODUCER_IDS_TIMEOUT;
-        let _turn = R::before(deadline, self.producer_ids_turn.acquire()).await?;
-        if self.producer_ids.borrow().is_empty()
-            && let Some(Ok(Outcome::ProducerIds(block))) =
-                self.change(vec![Change::TakeProducerIds], deadline).await.pop()
-        {
-            self.producer_ids.replace(block);
-        }
-        self.producer_ids.borrow_mut().next()
+fn note_even_factor(record: &Record) {
+    if let Record::TopicCreated(topic) = record
+        && let Some(factor) = topic.partitions.first().map(|first| first.voters.len()).filter(|factor| factor % 2 == 0)
+    {
+        let (name, tolerated) = (&topic.name, factor / 2 - 1);
+        tracing::warn!(
+            "topic {name:?} has replication factor {factor}: writes need a majority, so it stays available with {tolerated} node(s) down, as with factor {}",
+            factor - 1
+        );
     }
 }

@@ -1,0 +1,88 @@
+//! Registering nodes, and moving the replicas of one that comes back with another data folder.
+
+use std::sync::Arc;
+
+use quoll_wire::ResponseError::{DuplicateBrokerRegistration, InvalidRegistration, UnsupportedVersion};
+
+use super::change::Decision;
+use super::{Facts, GroupName, Member, Metadata, Node, Outcome, Placement, Record, Refusal};
+use crate::ids::{ReplicaId, Slot};
+
+/// Every node keeps links to every other.
+pub const MAX_NODES: usize = 1000;
+
+impl Metadata {
+    pub(super) fn register(&self, node: &Node, facts: &Facts) -> Decision {
+        self.check_node(node, facts)?;
+        let known = self.nodes.get(&node.id);
+        let mut records = Vec::from_iter((known != Some(node)).then(|| Record::Node(node.clone())));
+        let mut next_replica = self.next_replica;
+        let mut new_member = |slot| {
+            next_replica.0 += 1;
+            Member { replica: ReplicaId(next_replica.0 - 1), node: node.id, folder: node.folder, slot }
+        };
+
+        let mut controller = self.controller.moved_to(node, &mut new_member);
+        if controller.is_none() && self.controller.member_in(node.folder).is_none() {
+            controller.insert(self.controller.revised()).observers.push(new_member(Slot(0)));
+        }
+        let me = controller.as_ref().unwrap_or(&self.controller).member_in(node.folder).copied();
+        records.extend(controller.map(|placement| Record::Placed(GroupName::Controller, Arc::new(placement))));
+        if known.is_some_and(|known| known.folder != node.folder) {
+            for topic in self.topics.values() {
+                for (partition, placement) in (0..).zip(&topic.partitions) {
+                    let moved = placement.moved_to(node, &mut new_member).map(Arc::new);
+                    records.extend(moved.map(|moved| Record::Placed(GroupName::Partition(topic.id, partition), moved)));
+                }
+            }
+        }
+        Ok((records, Outcome::Registered(me.expect("the node was given a replica"))))
+    }
+
+    /// A report about an earlier revision says nothing of those that are leaving now.
+    pub(super) fn settle(&self, group: GroupName, revision: u32) -> Decision {
+        let placement = self.placement(group).filter(|known| known.revision == revision && !known.leaving.is_empty());
+        let settled = placement.map(|placement| Arc::new(Placement { leaving: Vec::new(), ..placement.revised() }));
+        Ok((Vec::from_iter(settled.map(|settled| Record::Placed(group, settled))), Outcome::Done))
+    }
+
+    fn check_node(&self, node: &Node, facts: &Facts) -> Result<(), Refusal> {
+        let (id, known) = (node.id, self.nodes.get(&node.id));
+        let (error, reason) = if node.max_feature_level < self.feature_level {
+            let (level, needed) = (node.max_feature_level, self.feature_level);
+            (UnsupportedVersion, format!("node {id} knows feature level {level}, and the cluster has {needed}"))
+        } else if let Some(known) = known.filter(|known| known.folder != node.folder && facts.is_live(known)) {
+            let (old, new) = (&known.peer_address, &node.peer_address);
+            (
+                DuplicateBrokerRegistration,
+                format!("node {id} is running at {old}, so the one at {new} cannot have that id"),
+            )
+        } else if !node.is_broker && self.loads.get(&id).is_some_and(|load| load.replicas() > 0) {
+            (InvalidRegistration, format!("node {id} holds partitions, so its process.roles must include broker"))
+        } else if known.is_none() && self.nodes.len() >= MAX_NODES {
+            (InvalidRegistration, format!("a cluster has up to {MAX_NODES} nodes"))
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(error, reason))
+    }
+}
+
+impl Placement {
+    fn revised(&self) -> Self {
+        Self { revision: self.revision + 1, ..self.clone() }
+    }
+
+    /// With the node's replica in the folder that it now has, if that is a change.
+    ///
+    /// The old replica stays on as one that is leaving. If its folder comes back before it has left, it resumes.
+    fn moved_to(&self, node: &Node, new_member: &mut impl FnMut(Slot) -> Member) -> Option<Self> {
+        let is_lost = |member: &Member| member.node == node.id && member.folder != node.folder;
+        self.voters.iter().chain(&self.observers).find(|member| is_lost(member))?;
+        let mut next = self.revised();
+        let lost = next.voters.iter_mut().chain(&mut next.observers).find(|member| is_lost(member))?;
+        let returned = next.leaving.extract_if(.., |member| member.folder == node.folder).next();
+        next.leaving.push(std::mem::replace(lost, returned.unwrap_or_else(|| new_member(lost.slot))));
+        Some(next)
+    }
+}

@@ -1,0 +1,145 @@
+//! From a recovered folder to a node that answers clients.
+
+use std::pin::pin;
+use std::rc::Rc;
+use std::time::Duration;
+
+use futures_util::future::{Either, join, select};
+use quoll_core::ids::{GroupId, NodeId};
+use quoll_core::metadata::{Change, Founding, Member, Metadata, Outcome};
+use quoll_io::runtime::Runtime;
+use quoll_io::store::Folder;
+use quoll_io::until;
+use quoll_wire::ResponseError;
+
+use super::seeds::Seeds;
+use crate::controller::Controller;
+use crate::shard::Shard;
+use crate::start::StartError;
+
+/// After this, a node that has been here before serves from the metadata that it has, without the controller.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+const REGISTER_TIMEOUT: Duration = Duration::from_secs(10);
+/// The other seeds of a new cluster are only a moment behind, and the first topic should find them there.
+const OTHER_SEEDS_TIMEOUT: Duration = Duration::from_secs(2);
+const LONE_ELECTIONS_TIMEOUT: Duration = Duration::from_secs(5);
+/// In a cluster, some partitions may be on nodes that are down.
+const ELECTIONS_TIMEOUT: Duration = Duration::from_millis(500);
+
+impl<R: Runtime> Shard<R> {
+    /// Runs on shard 0.
+    pub(crate) async fn join(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<(), StartError> {
+        let mut seeds = Seeds::new(self);
+        let founding = match folder.founding() {
+            Some(founding) => founding.clone(),
+            None => seeds.find_cluster().await?,
+        };
+        self.check_founding(&founding)?;
+        if folder.founding().is_none() {
+            folder.join(founding.clone()).await?;
+        }
+        let founded = Metadata::founded(self.common.founding.get_or_init(|| founding));
+        if let Some(me) = self.controller_replica(&founded) {
+            Controller::start(self, founded.clone(), me)?;
+        }
+        self.call_all(async |shard: Rc<Self>| {
+            let seeds = shard.settings().seeds.iter();
+            seeds.for_each(|seed| seed.node.into_iter().for_each(|node| shard.learn_address(node, &seed.address)));
+        })
+        .await;
+
+        let mut register = pin!(async {
+            let mut seeds = Seeds::new(self);
+            select(pin!(self.register(&founded)), pin!(async { Err(seeds.until_refused().await) }))
+                .await
+                .factor_first()
+                .0
+        });
+        match select(register.as_mut(), pin!(self.until_known_without_controller())).await {
+            Either::Left((outcome, _)) => outcome?,
+            Either::Right(_) => return join(register, self.become_ready()).await.0,
+        }
+        let has_all =
+            |metadata: &Metadata| founded.controller.voters.iter().all(|seed| metadata.nodes.contains_key(&seed.node));
+        let has_all_seeds = until(&self.view_changed, || self.view().metadata.as_deref().is_some_and(has_all));
+        R::before(R::now() + OTHER_SEEDS_TIMEOUT, has_all_seeds).await;
+        self.become_ready().await;
+        Ok(())
+    }
+
+    fn check_founding(&self, founding: &Founding) -> Result<(), StartError> {
+        self.check_feature_level(founding.feature_level)?;
+        let mut listed: Vec<_> = self.settings().seeds.iter().filter_map(|seed| Some(seed.node?.0)).collect();
+        listed.sort_unstable();
+        let founders: Vec<_> = founding.seeds.iter().map(|(NodeId(id), _)| *id).collect();
+        if self.settings().is_controller && !listed.is_empty() && listed != founders {
+            return Err(StartError::Refused(format!(
+                "controller.quorum.voters lists nodes {listed:?}, and cluster {:?} was founded by nodes {founders:?}; list those",
+                founding.cluster_id
+            )));
+        }
+        Ok(())
+    }
+
+    pub(crate) fn check_feature_level(&self, level: u16) -> Result<(), StartError> {
+        let known = self.common.node.max_feature_level;
+        let reason =
+            || format!("the cluster has feature level {level}, and this release knows {known}; run a newer Quoll");
+        if level <= known { Ok(()) } else { Err(StartError::Refused(reason())) }
+    }
+
+    /// The one that this folder holds, or is to found.
+    fn controller_replica(&self, founded: &Metadata) -> Option<Member> {
+        let (node, folder) = (self.common.node.id, self.common.node.folder);
+        let unclaimed = self.unclaimed.borrow();
+        let stored = unclaimed.values().map(|log| log.descriptor()).find(|log| log.group == GroupId::CONTROLLER);
+        let stored = stored.map(|log| Member { replica: log.replica, node, folder, slot: log.slot });
+        stored.or(founded.controller.member_in(folder).copied())
+    }
+
+    /// Returns once this node has all the metadata up to its registration.
+    async fn register(self: &Rc<Self>, founded: &Metadata) -> Result<(), StartError> {
+        loop {
+            let register = [Change::Register(self.common.node.clone())];
+            let Some((mut outcomes, index)) = self.ask_controller(&register, R::now() + REGISTER_TIMEOUT).await else {
+                self.complain("waiting for a majority of the controllers");
+                continue;
+            };
+            match outcomes.pop() {
+                Some(Ok(Outcome::Registered(me))) => {
+                    let running = self.controller().filter(|controller| controller.me() == me);
+                    let controller = running.map_or_else(|| Controller::start(self, founded.clone(), me), Ok)?;
+                    // If it does not come, this folder's replica may have been replaced again meanwhile.
+                    if R::before(R::now() + REGISTER_TIMEOUT, controller.published(index)).await.is_some() {
+                        return Ok(());
+                    }
+                }
+                // The seeds tell a twin from a node whose last process has only just ended.
+                Some(Err(refusal)) if refusal.code == ResponseError::DuplicateBrokerRegistration.code() => {
+                    self.complain(&refusal);
+                    R::sleep(ELECTIONS_TIMEOUT).await;
+                }
+                Some(Err(refusal)) => return Err(StartError::Refused(refusal.message)),
+                _ => return Err(StartError::Refused("the controller's answer makes no sense".into())),
+            }
+        }
+    }
+
+    async fn until_known_without_controller(&self) {
+        R::sleep(CATCH_UP_TIMEOUT).await;
+        let me = &self.common.node;
+        until(&self.view_changed, || self.view().node(me.id).is_some_and(|known| known.folder == me.folder)).await;
+    }
+
+    async fn become_ready(self: &Rc<Self>) {
+        let is_alone = self.directory.addresses().is_empty();
+        let deadline = R::now() + if is_alone { LONE_ELECTIONS_TIMEOUT } else { ELECTIONS_TIMEOUT };
+        self.call_all(async move |shard: Rc<Self>| {
+            let topics: Vec<_> = shard.view().topics().map(|topic| topic.topic.clone()).collect();
+            shard.await_leaders(&topics, deadline).await;
+            shard.is_ready.set(true);
+            shard.became_ready.notify(usize::MAX);
+        })
+        .await;
+    }
+}

@@ -1,0 +1,75 @@
+//! Watches the nodes' own log for what no client can see: each replica's votes, and each term's leader.
+
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+use std::fmt::Debug;
+
+use futures_channel::oneshot;
+use tracing::field::{Field, Visit};
+use tracing::{Event, Subscriber};
+use tracing_subscriber::layer::{Context, Layer};
+
+thread_local! {
+    static SEEN: RefCell<Seen> = RefCell::default();
+}
+
+#[derive(Default)]
+struct Seen {
+    /// By replica and term.
+    votes: BTreeMap<(u64, u64), u64>,
+    /// By group and term.
+    leaders: BTreeMap<(u64, u64), u64>,
+    awaiting_vote: Vec<oneshot::Sender<usize>>,
+}
+
+pub(crate) struct Witness;
+
+impl Witness {
+    /// For the world that this thread runs next.
+    pub(crate) fn new() -> Self {
+        SEEN.take();
+        Self
+    }
+}
+
+/// The id of the node that votes next, just as it does.
+pub(crate) async fn next_voter() -> usize {
+    let (tell, voter) = oneshot::channel();
+    SEEN.with_borrow_mut(|seen| seen.awaiting_vote.push(tell));
+    voter.await.unwrap()
+}
+
+#[derive(Default)]
+struct Numbers(BTreeMap<&'static str, u64>);
+
+impl Visit for Numbers {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.0.insert(field.name(), value);
+    }
+
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.record_u64(field, value as u64);
+    }
+
+    fn record_debug(&mut self, _: &Field, _: &dyn Debug) {}
+}
+
+impl<S: Subscriber> Layer<S> for Witness {
+    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        let mut numbers = Numbers::default();
+        event.record(&mut numbers);
+        let get = |name| numbers.0.get(name).copied();
+        let (Some(replica), Some(term)) = (get("replica"), get("term")) else { return };
+        SEEN.with_borrow_mut(|seen| {
+            if let Some(candidate) = get("candidate") {
+                let first = *seen.votes.entry((replica, term)).or_insert(candidate);
+                assert_eq!(first, candidate, "replica {replica} has voted twice in term {term}");
+                seen.awaiting_vote.drain(..).for_each(|tell| tell.send(get("node").unwrap() as usize).unwrap_or(()));
+            } else {
+                let group = get("group").unwrap();
+                let first = *seen.leaders.entry((group, term)).or_insert(replica);
+                assert_eq!(first, replica, "group {group} has had two leaders in term {term}");
+            }
+        });
+    }
+}
