@@ -1,9 +1,7 @@
 # Turns the results of side-by-side, a list of {broker, name, value}, into a Markdown table and notes.
 
-def figure: (if . >= 100 then round elif . >= 10 then (. * 10 | round) / 10 else (. * 100 | round) / 100 end) | tostring;
-def median: (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
-def cell: sort | (median | figure) + (if length > 1 then " (\(first | figure) to \(last | figure))" else "" end);
-def line: "| " + join(" | ") + " |";
+include "table";
+
 def title: {quoll: "Quoll", kafka: "Apache Kafka"}[.];
 
 . as $results

@@ -1,0 +1,96 @@
+# shellcheck shell=bash
+# What the measuring scripts share: their options, a temporary folder, and local brokers. Each sets `root` and `usage`.
+
+allowed_cpus=$(awk '/^Cpus_allowed_list/ { print $2 }' /proc/self/status)
+declare -A option=(
+    [broker-cpus]=${allowed_cpus%%[,-]*} [load-cpus]=${allowed_cpus##*[,-]} [data]=/var/tmp [port]=29400
+    [quoll]=${root:?}/target/release/quoll
+)
+pids=()
+load_pid=
+
+fail() {
+    echo "${0##*/}: $*" >&2
+    exit 1
+}
+
+read_options() {
+    while (($#)); do
+        [[ $1 == --help || $1 == -h ]] && usage && exit
+        [[ $1 == --?* && -n ${option[${1#--}]:-} ]] || fail "unknown option ${1@Q}; see --help"
+        [[ -n ${2:-} ]] || fail "$1 needs a value"
+        option[${1#--}]=$2
+        shift 2
+    done
+    if [[ ! ${option[port]} =~ ^[1-9][0-9]{0,4}$ ]] || ((option[port] > 65530)); then
+        fail "--port must be from 1 to 65530"
+    fi
+}
+
+check_machine() {
+    local name port free_gib
+    hash jq taskset 2>/dev/null || fail "jq and taskset must be installed"
+    [[ -x ${option[quoll]} ]] || fail "${option[quoll]} is missing: run cargo build --release"
+    for name in broker-cpus load-cpus; do
+        taskset -c "${option[$name]}" true 2>/dev/null || fail "--$name: cannot run on CPUs ${option[$name]}"
+    done
+    [[ -d ${option[data]} ]] || fail "--data: ${option[data]} is not a folder"
+    [[ $(stat -f -c %T "${option[data]}") != @(tmpfs|ramfs) ]] || fail "--data: ${option[data]} is in memory, not on a disk"
+    free_gib=$(df --output=avail -BG "${option[data]}" | tr -dc 0-9)
+    ((free_gib > ${option[max-gib]} + 2)) || fail "${option[data]} has only $free_gib GiB free: lower --max-gib"
+    for ((port = option[port]; port < option[port] + 6; port++)); do
+        ! grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$port") [0-9A-F:]+ 0A" /proc/net/tcp{,6} ||
+            fail "port $port is in use: choose another --port"
+    done
+}
+
+enter_folder() {
+    check_machine
+    option[quoll]=$(readlink -f "${option[quoll]}")
+    folder=$(mktemp -d "$(readlink -f "${option[data]}")/quoll-perf.XXXXXX")
+    trap 'stop_brokers; rm -rf "$folder"' EXIT
+    cd "$folder"
+    # All but the brokers, this script too, stays off their cores.
+    taskset -cp "${option[load-cpus]}" $$ >/dev/null
+}
+
+client_port() {
+    echo $((option[port] + $1 - 1))
+}
+
+write_properties() {
+    local node=$1 voter voters=()
+    for ((voter = 1; voter <= option[nodes]; voter++)); do
+        voters+=("$voter@127.0.0.1:$(($(client_port "$voter") + 3))")
+    done
+    cat <<END
+process.roles=broker,controller
+node.id=$node
+controller.quorum.voters=$(IFS=, && echo "${voters[*]}")
+listeners=PLAINTEXT://127.0.0.1:$(client_port "$node"),CONTROLLER://${voters[node - 1]#*@}
+controller.listener.names=CONTROLLER
+inter.broker.listener.name=PLAINTEXT
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT
+log.dirs=data/$node
+log.segment.delete.delay.ms=1000
+log.initial.task.delay.ms=1000
+END
+}
+
+# Whether the node answers an ApiVersions request.
+answers() (
+    exec 3<>"/dev/tcp/127.0.0.1/$(client_port "$1")" || exit
+    printf '\0\0\0\x0a\0\x12\0\0\0\0\0\x01\0\0' >&3
+    read -r -t 5 -d $'\x01' -u 3
+) 2>/dev/null
+
+# The data is thrown away, so there is nothing to shut down cleanly for.
+stop_brokers() {
+    local pid
+    for pid in $load_pid "${pids[@]}"; do
+        kill -KILL "$pid" || true
+        wait "$pid" || true
+    done 2>/dev/null
+    pids=()
+    rm -rf "$folder/data"
+}
