@@ -1,6 +1,7 @@
 //! The `quoll` command line. Each subcommand has a file of its own.
 
 mod bench;
+mod cluster;
 mod start;
 
 use std::io::{self, Write};
@@ -21,6 +22,9 @@ const BAD_USAGE: u8 = 2;
 enum Command {
     /// Run a node; without settings, one on 127.0.0.1:9092 with its data in ./quoll-data
     Start(start::Arguments),
+    /// Work with a cluster
+    #[command(subcommand)]
+    Cluster(cluster::Command),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
     Bench(Box<bench::Arguments>),
 }
@@ -29,6 +33,7 @@ fn main() -> ExitCode {
     abort_on_panic();
     let outcome = match Command::try_parse() {
         Ok(Command::Start(arguments)) => start::run(&arguments),
+        Ok(Command::Cluster(command)) => cluster::run(&command),
         Ok(Command::Bench(arguments)) => bench::run(*arguments),
         Err(error) => return refuse(&error),
     };

@@ -21,6 +21,8 @@ use signal_hook::{flag, low_level};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 
+/// Ends the line that a node logs once it answers clients.
+pub(crate) const READY: &str = "is ready";
 /// Past this many unwritten lines, the log drops new ones rather than hold a shard up.
 const LOG_QUEUE_LINES: usize = 4096;
 /// After this the process ends, even if its disk or the reader of its log is stuck.
@@ -56,7 +58,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         introduce(&node, &settings, &resources);
         let failure = async {
             if let Either::Left((cluster, _)) = select(pin!(node.ready()), pin!(node.failure())).await {
-                info!("node {} of cluster {cluster:?} is ready", settings.node_id);
+                info!("node {} of cluster {cluster:?} {READY}", settings.node_id);
             }
             node.failure().await.to_owned()
         };

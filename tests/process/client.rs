@@ -1,6 +1,6 @@
 //! Short ways to use rskafka. It tries nothing twice, so that it hides no failure.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::time::Duration;
 
@@ -21,13 +21,21 @@ pub(crate) async fn in_time<T>(work: impl Future<Output = T>) -> T {
 }
 
 pub(crate) async fn connect(address: SocketAddr) -> Client {
+    try_connect(address).await.unwrap()
+}
+
+async fn try_connect(address: SocketAddr) -> Result<Client, Error> {
     let once = BackoffConfig { deadline: Some(Duration::ZERO), ..BackoffConfig::default() };
-    in_time(ClientBuilder::new(vec![address.to_string()]).backoff_config(once).build()).await.unwrap()
+    in_time(ClientBuilder::new(vec![address.to_string()]).backoff_config(once).build()).await
 }
 
 pub(crate) async fn create_topic(address: SocketAddr, partitions: i32) {
+    create_replicated_topic(address, partitions, 1).await;
+}
+
+pub(crate) async fn create_replicated_topic(address: SocketAddr, partitions: i32, factor: i16) {
     let controller = connect(address).await.controller_client().unwrap();
-    in_time(controller.create_topic(TOPIC, partitions, 1, TIMEOUT_MS)).await.unwrap();
+    in_time(controller.create_topic(TOPIC, partitions, factor, TIMEOUT_MS)).await.unwrap();
 }
 
 /// Each number gives another record.
@@ -45,8 +53,12 @@ pub(crate) struct Partition(pub(crate) PartitionClient);
 
 impl Partition {
     pub(crate) async fn open(address: SocketAddr, index: i32) -> Self {
-        let client = connect(address).await;
-        Self(in_time(client.partition_client(TOPIC, index, UnknownTopicHandling::Error)).await.unwrap())
+        Self::try_open(address, index).await.unwrap()
+    }
+
+    pub(crate) async fn try_open(address: SocketAddr, index: i32) -> Result<Self, Error> {
+        let client = try_connect(address).await?;
+        in_time(client.partition_client(TOPIC, index, UnknownTopicHandling::Error)).await.map(Self)
     }
 
     /// Returns the record's offset.
@@ -83,4 +95,27 @@ pub(crate) async fn first_use(address: SocketAddr) -> Partition {
     let partition = Partition::open(address, 0).await;
     partition.assert_round_trip(100).await;
     partition
+}
+
+/// Large records go straight to their segment, and small ones through the journal.
+pub(crate) fn mixed_record(number: usize) -> Record {
+    record(number, if number.is_multiple_of(16) { 200_000 } else { 300 })
+}
+
+pub(crate) struct Acknowledged {
+    pub(crate) partition: i32,
+    pub(crate) offset: usize,
+    pub(crate) record: Record,
+}
+
+/// No record is sent twice, so none may be stored twice.
+pub(crate) async fn assert_all_there(address: SocketAddr, partitions: i32, acknowledged: &[Acknowledged]) {
+    for index in 0..partitions {
+        let stored = Partition::open(address, index).await.read_all().await;
+        for Acknowledged { offset, record, .. } in acknowledged.iter().filter(|write| write.partition == index) {
+            assert!(stored.get(*offset) == Some(record), "offset {offset} of partition {index} is lost");
+        }
+        let keys: BTreeSet<_> = stored.iter().map(|record| &record.key).collect();
+        assert_eq!(keys.len(), stored.len(), "partition {index} has a record twice");
+    }
 }

@@ -3,8 +3,13 @@
 mod bad_clients;
 mod bench;
 mod client;
+mod cluster;
+mod cluster_dev;
+mod failover;
+mod forming;
 mod node;
 mod records;
 mod refusals;
 mod restarts;
 mod startup;
+mod strangers;

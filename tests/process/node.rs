@@ -1,7 +1,7 @@
 //! Nodes in temporary folders and on free loopback ports, which can be killed and started again.
 
 use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -31,10 +31,19 @@ pub(crate) struct Port(Socket);
 
 impl Port {
     pub(crate) fn reserve() -> Self {
-        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        Self::reserve_on(Ipv4Addr::LOCALHOST.into())
+    }
+
+    pub(crate) fn reserve_on(host: IpAddr) -> Self {
+        Self::at((host, 0).into()).unwrap()
+    }
+
+    /// `None` if any other socket has it.
+    pub(crate) fn at(address: SocketAddr) -> Option<Self> {
+        let socket = Socket::new(Domain::for_address(address), Type::STREAM, None).unwrap();
+        socket.bind(&address.into()).ok()?;
         socket.set_reuse_address(true).unwrap();
-        socket.bind(&SocketAddr::from((Ipv4Addr::LOCALHOST, 0)).into()).unwrap();
-        Self(socket)
+        Some(Self(socket))
     }
 
     pub(crate) fn address(&self) -> SocketAddr {
@@ -68,6 +77,13 @@ impl Node {
         Self::under(Path::new(env!("CARGO_TARGET_TMPDIR")))
     }
 
+    pub(crate) fn on(host: IpAddr) -> Self {
+        let mut node = Self::new();
+        node.port = Port::reserve_on(host);
+        node.set("listeners", format!("PLAINTEXT://{}", node.address()));
+        node
+    }
+
     pub(crate) fn under(parent: &Path) -> Self {
         let home = tempfile::tempdir_in(parent).unwrap();
         let mut node = Self { home, port: Port::reserve(), overrides: Vec::new(), process: None };
@@ -84,9 +100,13 @@ impl Node {
 
     /// Holds from the next start on.
     pub(crate) fn set(&mut self, key: &str, value: impl std::fmt::Display) -> &mut Self {
+        self.unset(key).overrides.push(format!("{key}={value}"));
+        self
+    }
+
+    pub(crate) fn unset(&mut self, key: &str) -> &mut Self {
         let prefix = format!("{key}=");
         self.overrides.retain(|setting| !setting.starts_with(&prefix));
-        self.overrides.push(format!("{prefix}{value}"));
         self
     }
 
@@ -114,9 +134,17 @@ impl Node {
     /// Returns once the node says that it is ready.
     pub(crate) fn start_with(&mut self, adjust: impl FnOnce(&mut Command)) {
         self.spawn(adjust);
-        wait_for("the node to be ready", || {
+        self.await_ready();
+    }
+
+    pub(crate) fn await_ready(&mut self) {
+        self.await_log("is ready\n");
+    }
+
+    pub(crate) fn await_log(&mut self, phrase: &str) {
+        wait_for(&format!("the node to log {phrase:?}"), || {
             assert_eq!(self.process().try_wait().unwrap(), None, "the node has ended");
-            self.log().contains("is ready\n").then_some(())
+            self.log().contains(phrase).then_some(())
         });
     }
 

@@ -4,21 +4,14 @@ use std::cell::RefCell;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
-use rskafka::record::Record;
 use rustix::process::Signal;
 
-use crate::client::{Partition, create_topic, in_time, record};
+use crate::client::{Acknowledged, Partition, assert_all_there, create_topic, in_time, mixed_record};
 use crate::node::Node;
 
 const PARTITIONS: i32 = 4;
 const WRITERS: i32 = 8;
 const WRITES_PER_LIFE: usize = 200;
-
-struct Acknowledged {
-    partition: i32,
-    offset: usize,
-    record: Record,
-}
 
 /// Each life of the node has a number of shards, and ends by a signal while producers are writing.
 async fn live_through(lives: &[(usize, Signal)]) {
@@ -28,14 +21,13 @@ async fn live_through(lives: &[(usize, Signal)]) {
     let (mut acknowledged, numbers) = (Vec::new(), RefCell::new(0..));
     for &(shards, signal) in lives {
         node.set("quoll.shards", shards).start();
-        assert_all_there(&node, &acknowledged).await;
+        assert_all_there(node.address(), PARTITIONS, &acknowledged).await;
 
         let writers = join_all((0..WRITERS).map(|writer| Partition::open(node.address(), writer % PARTITIONS))).await;
         let (written, is_signalled) = (RefCell::new(Vec::new()), RefCell::new(false));
         let write = async |writer: &Partition| loop {
             let number = numbers.borrow_mut().next().unwrap();
-            // Large records go straight to their segment, and small ones through the journal.
-            let record = record(number, if number % 16 == 0 { 200_000 } else { 300 });
+            let record = mixed_record(number);
             match writer.write(&record).await {
                 Ok(offset) => {
                     written.borrow_mut().push(Acknowledged { partition: writer.0.partition(), offset, record })
@@ -55,16 +47,7 @@ async fn live_through(lives: &[(usize, Signal)]) {
         acknowledged.append(&mut written.into_inner());
     }
     node.start();
-    assert_all_there(&node, &acknowledged).await;
-}
-
-async fn assert_all_there(node: &Node, acknowledged: &[Acknowledged]) {
-    for index in 0..PARTITIONS {
-        let stored = Partition::open(node.address(), index).await.read_all().await;
-        for Acknowledged { offset, record, .. } in acknowledged.iter().filter(|write| write.partition == index) {
-            assert!(stored.get(*offset) == Some(record), "offset {offset} of partition {index} is lost");
-        }
-    }
+    assert_all_there(node.address(), PARTITIONS, &acknowledged).await;
 }
 
 #[tokio::test]
