@@ -1,13 +1,16 @@
-//! ApiVersions. No feature levels are named, so clients keep to the original group and transaction protocols.
+//! ApiVersions. None of Kafka's features is named, so clients keep to the original group and transaction protocols.
 
+use quoll_core::metadata::FEATURE_LEVEL;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
 use quoll_wire::api::{Api, SERVED};
-use quoll_wire::messages::api_versions_response::ApiVersion;
+use quoll_wire::messages::api_versions_response::{ApiVersion, FinalizedFeatureKey, SupportedFeatureKey};
 use quoll_wire::messages::{ApiKey, ApiVersionsRequest, ApiVersionsResponse};
 use quoll_wire::response::ReplyTo;
 
 use super::{Client, Hangup, Reply};
+
+const FEATURE: &str = "quoll.version";
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -17,8 +20,20 @@ pub(super) async fn answer<R: Runtime>(
     if version >= 3 && !(is_valid(&request.client_software_name) && is_valid(&request.client_software_version)) {
         return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
     }
-    ApiVersionsResponse::default()
+    let supported = SupportedFeatureKey::default()
+        .with_name(FEATURE.into())
+        .with_min_version(1)
+        .with_max_version(FEATURE_LEVEL as i16);
+    let mut response = ApiVersionsResponse::default()
         .with_api_keys(SERVED.iter().filter(|api| client.may_use(api.key)).map(range).collect())
+        .with_supported_features(vec![supported]);
+    if let Some(level) = client.shard.view().feature_level().map(|level| level as i16) {
+        let finalized = FinalizedFeatureKey::default().with_name(FEATURE.into());
+        response.finalized_features = vec![finalized.with_min_version_level(level).with_max_version_level(level)];
+        // The level only rises, so it can be its own epoch.
+        response.finalized_features_epoch = level.into();
+    }
+    response
 }
 
 /// For a version that is too new: the oldest layout, which tells the client what to try instead.

@@ -25,7 +25,7 @@ DIFFERENCES = [
     ),
     Difference(
         "ApiVersions/*_features*",
-        "Kafka's feature levels stand for APIs and record formats that Quoll does not have.",
+        "Kafka's feature levels stand for APIs and record formats that Quoll does not have. It has one of its own.",
     ),
     Difference(
         "CreateTopics/*/configs/min.insync.replicas/config_source",

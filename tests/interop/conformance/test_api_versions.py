@@ -33,6 +33,17 @@ def test_nothing_is_advertised_without_cases(broker):
         assert advertised.keys() > served_by_key().keys()
 
 
+@versions("ApiVersions", 3)
+def test_the_feature_level_is_supported_and_finalized(peer, version):
+    answer = peer.call("ApiVersions", version, **SOFTWARE)
+    name = peer.either(kafka="metadata.version", quoll="quoll.version")
+    (supported,) = (each for each in answer.supported_features if each.name == name)
+    (finalized,) = (each for each in answer.finalized_features if each.name == name)
+    assert 1 <= supported.min_version <= finalized.min_version_level == finalized.max_version_level
+    assert finalized.max_version_level <= supported.max_version
+    assert answer.finalized_features_epoch >= 0
+
+
 def test_a_newer_version_is_answered_in_the_oldest_layout(peer):
     peer.socket.sendall(framed(request_header("ApiVersions", 99, 7) + b"\xff unreadable"))
     peer.awaited.append(("ApiVersions", 0, 7))
