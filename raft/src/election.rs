@@ -11,7 +11,7 @@ use raft::eraftpb::Message;
 use raft::{INVALID_ID, StateRole};
 
 use crate::group::Replica;
-use crate::link::{Label, Topic};
+use crate::link::{Label, Remote, Topic};
 
 /// For a leader that is awake, on a node that is alive. It may have stepped down without a word.
 const LEADER_SILENCE: Duration = Duration::from_secs(3);
@@ -76,7 +76,7 @@ impl<R: Runtime> Replica<R> {
         }
         if !self.node.raft.promotable() || self.host.is_retiring.get() {
             self.peers.iter().for_each(|peer| self.nudge(peer.member.replica.0));
-        } else if self.writes.is_empty() && self.node.raft.raft_log.unstable_entries().is_empty() {
+        } else if self.is_flushed() {
             // With writes in flight, raft-rs could win before its log is durable, and would panic.
             self.node.campaign().expect("a campaign is never refused");
         }
@@ -97,11 +97,8 @@ impl<R: Runtime> Replica<R> {
             // It has stepped down.
             Topic::PreVote if is_from_leader && raft.term < label.term.0 => self.forget_leader(),
             Topic::Nudge if is_from_leader => self.forget_leader(),
-            Topic::PreVote | Topic::Vote if raft.leader_id != INVALID_ID => {
-                // The candidate may know better than we do, so our leader has to show that it still leads.
-                self.nudge(raft.leader_id);
-                self.candidacy.campaign_at.get_or_insert(now + LEADER_SILENCE);
-            }
+            // The candidate may know better than we do.
+            Topic::PreVote | Topic::Vote if raft.leader_id != INVALID_ID => self.doubt_leader(),
             Topic::PreVote if is_refused == Some(false) => self.give_way_to(label.from),
             Topic::Vote if is_refused == Some(false) => {
                 self.candidacy.campaign_at = Some(now + self.backoff(2 * BALLOT))
@@ -115,6 +112,17 @@ impl<R: Runtime> Replica<R> {
             }
             _ => {}
         }
+    }
+
+    pub(crate) fn follows(&self, remote: &Remote) -> bool {
+        let link = self.peer(self.node.raft.leader_id).and_then(|leader| leader.link.as_ref());
+        link.is_some_and(|link| link.remote == *remote)
+    }
+
+    /// The leader has to show that it still leads.
+    pub(crate) fn doubt_leader(&mut self) {
+        self.nudge(self.node.raft.leader_id);
+        self.candidacy.campaign_at.get_or_insert(R::now() + LEADER_SILENCE);
     }
 
     pub(crate) fn hear_leader_of_snapshot(&mut self) {

@@ -78,6 +78,7 @@ pub struct Host<R: Runtime> {
     pub(crate) catch_up_reads: Semaphore,
     pub(crate) snapshot_slots: Semaphore,
     next_catch_up: Cell<Instant>,
+    pub(crate) next_complaint: Cell<Instant>,
     /// The node is about to stop, so its replicas give up leading.
     pub(crate) is_retiring: Cell<bool>,
     pub(crate) failure: RefCell<Option<Unreadable>>,
@@ -102,6 +103,7 @@ impl<R: Runtime> Host<R> {
             catch_up_reads: Semaphore::new(CATCH_UP_READS),
             snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
             next_catch_up: Cell::default(),
+            next_complaint: Cell::default(),
             is_retiring: Cell::new(false),
             failure: RefCell::default(),
             logger: slog::Logger::root(slog::Discard, slog::o!()),
@@ -232,6 +234,16 @@ impl<R: Runtime> Host<R> {
         link.close();
         self.links.borrow_mut().retain(|_, other| !Rc::ptr_eq(other, link));
         self.review_links();
+    }
+
+    /// A leader that can no longer send to us cannot say that it has stepped down, though our link to it may stay open.
+    pub(crate) async fn doubt_leaders_on(&self, remote: &Remote) {
+        for group in self.all_groups() {
+            if group.replica.borrow().follows(remote) {
+                group.change(|replica| replica.doubt_leader());
+            }
+            R::yield_if_needed().await;
+        }
     }
 
     pub(crate) fn review_links(&self) {

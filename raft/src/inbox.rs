@@ -58,7 +58,7 @@ impl<R: Runtime> Replica<R> {
                 self.stop();
                 Ok(false)
             }
-            Topic::TakeOver => Ok(self.writes.is_empty() && !self.host.is_retiring.get()),
+            Topic::TakeOver => Ok(self.is_flushed() && !self.host.is_retiring.get()),
             _ => Ok(true),
         }
     }

@@ -45,15 +45,17 @@ impl Membership {
         ConfState::from((ids(&self.voters), ids(&self.learners)))
     }
 
-    /// What raft-rs has to be told, if anything.
-    pub(crate) fn change_to(&self, next: &Self) -> Option<ConfChangeV2> {
+    /// What raft-rs has to be told, one member at a time. New voters come first, so that there is always one.
+    pub(crate) fn changes_to(&self, next: &Self) -> Vec<ConfChangeV2> {
         let single = |member: &Member, change_type| ConfChangeSingle {
             change_type,
             node_id: member.replica.0,
             ..ConfChangeSingle::default()
         };
-        let changed = next.members().chain(self.members()).find(|member| self.role(member) != next.role(member))?;
-        Some(ConfChangeV2 { changes: vec![single(changed, next.role(changed))].into(), ..ConfChangeV2::default() })
+        let changed = next.members().chain(self.members()).filter(|member| self.role(member) != next.role(member));
+        let change =
+            |member| ConfChangeV2 { changes: vec![single(member, next.role(member))].into(), ..Default::default() };
+        changed.map(change).collect()
     }
 
     /// One member changes at a time, so that any two majorities overlap. No voter goes before a successor is ready.
@@ -104,9 +106,10 @@ impl Membership {
     }
 
     fn role(&self, member: &Member) -> ConfChangeType {
-        if self.voters.contains(member) {
+        let is_among = |members: &[Member]| members.iter().any(|other| other.replica == member.replica);
+        if is_among(&self.voters) {
             ConfChangeType::AddNode
-        } else if self.learners.contains(member) {
+        } else if is_among(&self.learners) {
             ConfChangeType::AddLearnerNode
         } else {
             ConfChangeType::RemoveNode

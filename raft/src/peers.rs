@@ -129,6 +129,7 @@ impl<R: Runtime> Replica<R> {
             let candidate = if topic == Topic::Vote { message.from } else { message.to };
             tracing::debug!(node = self.me.node.0, replica = message.from, term = message.term, candidate, "voted");
         }
+        tracing::trace!(name: "message", group = self.placement.group.0, to = message.to, ?topic, "sent");
         let label = Label { term: Term(message.term), ..self.label_for(&peer.member) };
         let (envelope, batches) = Envelope::pack(label, topic, message);
         link.send(envelope, &batches);
@@ -149,8 +150,11 @@ impl<R: Runtime> Replica<R> {
             return false;
         }
         peer.follower.is_held_back = true;
+        tracing::trace!(name: "full link", group = self.placement.group.0, to = append.to, "held back");
         self.node.store().has_missed.set(true);
         if let Some(progress) = self.node.raft.mut_prs().get_mut(append.to) {
+            // It counts the messages that are taken back too, and no answer would free those.
+            progress.ins.reset();
             progress.ins.set_cap(0);
             if progress.state == ProgressState::Replicate {
                 progress.next_idx = progress.next_idx.min(append.index + 1).max(progress.matched + 1);

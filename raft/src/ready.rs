@@ -85,6 +85,10 @@ impl<R: Runtime> Replica<R> {
         }
     }
 
+    pub(crate) fn is_flushed(&self) -> bool {
+        self.writes.is_empty() && self.node.raft.raft_log.unstable_entries().is_empty()
+    }
+
     pub(crate) fn on_durable(&mut self, ticket: u64) {
         while let Some(write) = self.writes.pop_front_if(|write| write.ticket <= ticket) {
             self.node.on_persist_ready(write.last_ready);
@@ -170,7 +174,7 @@ impl<R: Runtime> Replica<R> {
 
     fn apply_membership(&mut self, entry: &Entry) -> io::Result<()> {
         let next: Membership = borsh::from_slice(&entry.payload)?;
-        if let Some(change) = self.membership.change_to(&next) {
+        for change in self.membership.changes_to(&next) {
             self.node.apply_conf_change(&change).map_err(io::Error::other)?;
         }
         self.membership = next;

@@ -110,6 +110,11 @@ impl<R: Runtime> Group<R> {
         if !is_installed {
             return;
         }
+        if self.id == GroupId::CONTROLLER {
+            tracing::debug!(name: "controller snapshot", index = index.0, "installed the controller's snapshot");
+        } else {
+            tracing::debug!(name: "snapshot", group = self.id.0, index = index.0, "installed a snapshot");
+        }
         if self.replica.borrow_mut().resign() {
             self.machine().inspect(|machine| machine.on_lead(None));
         }

@@ -18,6 +18,8 @@ use crate::storage::APPEND_BYTES;
 
 const PIECES_IN_FLIGHT: usize = 4;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
+/// For a whole shard, since thousands of groups may fail for one reason.
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 enum Need {
     Room,
@@ -52,6 +54,16 @@ impl<R: Runtime> Replica<R> {
         self.term_as_leader() == Some(errand.term)
             && link.is_some_and(|link| link.is_open() && Rc::ptr_eq(link, &errand.link))
             && self.node.raft.prs().get(errand.member.replica.0).is_some()
+    }
+
+    /// The follower has answered a heartbeat. Pieces that it has not answered by then may be lost, and only the answer
+    /// to another would show that.
+    pub(super) fn allow_another_piece(&mut self, id: u64) {
+        let has_missed = self.node.store().has_missed.get();
+        let Some(progress) = self.node.raft.mut_prs().get_mut(id).filter(|_| has_missed) else { return };
+        while progress.ins.count() >= PIECES_IN_FLIGHT {
+            progress.ins.free_first_one();
+        }
     }
 
     fn need(&self, peer: &Peer) -> Option<Need> {
@@ -103,7 +115,10 @@ impl<R: Runtime> Group<R> {
             };
             if let (Err(error), true) = (outcome, self.replica.borrow().is_on(&errand)) {
                 let (name, node) = (self.log.descriptor().name, errand.member.node);
-                tracing::warn!("cannot bring the replica of {name} on node {node} up to date: {error}");
+                if R::now() >= self.host.next_complaint.get() {
+                    self.host.next_complaint.set(R::now() + COMPLAIN_EVERY);
+                    tracing::warn!("cannot bring the replica of {name} on node {node} up to date: {error}");
+                }
             } else {
                 // The message has to reach the link before its room is looked at again.
                 R::yield_now().await;
@@ -121,6 +136,7 @@ impl<R: Runtime> Group<R> {
             entries => entries.map_err(std::io::Error::other)?,
         };
         self.host.pace(entries.iter().map(|entry| entry.payload.len()).sum()).await;
+        tracing::trace!(name: "catch-up", group = self.id.0, from = from.0, "read from disk for a follower");
         self.send_append(errand, |replica| replica.node.mut_store().fetched = entries);
         Ok(())
     }

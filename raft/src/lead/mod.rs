@@ -117,6 +117,9 @@ impl<R: Runtime> Replica<R> {
             Topic::AppendAnswer | Topic::HeartbeatAnswer if Some(term) == self.term_as_leader() => {
                 self.wake();
                 self.on_answer(from);
+                if topic == Topic::HeartbeatAnswer {
+                    self.allow_another_piece(from);
+                }
             }
             Topic::PreVote | Topic::Vote | Topic::Nudge => self.rouse(),
             _ => {}

@@ -48,6 +48,8 @@ impl<R: Runtime> Replica<R> {
         }
         if let Step::Propose(next) = &step {
             self.proposals.push(to_raft(Kind::Membership, quoll_io::encode(next).into()));
+            // The rest of this check may end the lead.
+            self.submit_proposals();
             return false;
         }
         let revision = self.placement.revision;
@@ -68,6 +70,7 @@ impl<R: Runtime> Replica<R> {
         let Some(handover) = self.lead.as_ref().and_then(|lead| lead.moves.handover.as_ref()) else { return };
         let (to, last) = (handover.to, self.last_index());
         if !handover.is_sent && self.applied == last && self.matched(&to) == last {
+            tracing::debug!(name: "handover", group = self.placement.group.0, to = to.replica.0, "handing over");
             self.node.raft.send_timeout_now(to.replica.0);
             self.lead.iter_mut().flat_map(|lead| &mut lead.moves.handover).for_each(|handover| handover.is_sent = true);
         }

@@ -35,6 +35,7 @@ impl<R: Runtime> Host<R> {
             }
         };
         let (Err(error), _) = select(pin!(read), pin!(self.answer_pulses(channel, &has_heard))).await.factor_first();
+        self.doubt_leaders_on(&remote).await;
         error
     }
 

@@ -1,0 +1,5 @@
+//! One real replica, and peers that the tests play.
+
+mod frames;
+mod progress;
+mod rig;
