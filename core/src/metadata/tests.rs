@@ -142,3 +142,88 @@ fn a_node_that_is_down_gets_replicas_only_when_needed_and_never_the_lead() {
         }
     }
 }
+
+impl Cluster {
+    /// Returns the node's replica of the controller.
+    fn register(&mut self, node: Node) -> Result<Member, i16> {
+        match self.change(Change::Register(node)).map_err(|refusal| refusal.code)? {
+            Outcome::Registered(member) => Ok(member),
+            other => panic!("{other:?}"),
+        }
+    }
+
+    /// Three nodes with one partition, after node 3 has come back with another folder. Also returns its old placement.
+    fn after_a_lost_folder() -> (Self, GroupName, Arc<Placement>) {
+        let mut cluster = Self::of(&[None; 3]);
+        let topic = cluster.create("t", assigned(&[&[1, 2, 3]])).unwrap();
+        cluster.facts.live.pop_last();
+        cluster.register(in_new_folder(3)).unwrap();
+        (cluster, GroupName::Partition(topic.id, 0), topic.partitions[0].clone())
+    }
+}
+
+fn in_new_folder(id: i32) -> Node {
+    Node { folder: Uuid::from_u128(100), ..node(id, None) }
+}
+
+#[test]
+fn a_node_that_is_no_seed_observes_the_controller_and_registers_only_once() {
+    let mut cluster = Cluster::of(&[None; 2]);
+    let before = cluster.metadata.clone();
+    let (seed, other) = (cluster.register(node(1, None)).unwrap(), cluster.register(node(2, None)).unwrap());
+    assert_eq!((&before.controller.voters, &before.controller.observers), (&vec![seed], &vec![other]));
+    assert_eq!(cluster.metadata, before);
+}
+
+#[test]
+fn a_new_folder_gets_new_replicas_and_the_old_ones_are_leaving() {
+    let (cluster, group, old) = Cluster::after_a_lost_folder();
+    let (new, controller) = (cluster.metadata.placement(group).unwrap(), &cluster.metadata.controller);
+    let (lost, heir) = (old.voters[2], new.voters[2]);
+    assert_eq!(heir, Member { replica: heir.replica, folder: in_new_folder(3).folder, ..lost });
+    assert_eq!((new.revision, &new.leaving, &new.founders), (1, &vec![lost], &old.founders));
+    assert_eq!((controller.observers[1].folder, controller.leaving[0].folder), (heir.folder, lost.folder));
+    assert_eq!(tally(new.members().chain(controller.members()).map(|member| member.replica)), [1; 8]);
+    assert!(cluster.metadata.has_issued(heir.replica));
+}
+
+#[test]
+fn an_old_folder_resumes_its_replica_only_until_that_has_left() {
+    for has_left in [false, true] {
+        let (mut cluster, group, old) = Cluster::after_a_lost_folder();
+        let heir = cluster.metadata.placement(group).unwrap().voters[2];
+        if has_left {
+            cluster.change(Change::Settle(group, 1)).unwrap();
+        }
+        cluster.register(node(3, None)).unwrap();
+        let new = cluster.metadata.placement(group).unwrap();
+        assert_eq!((new.voters[2].folder, &new.leaving), (old.voters[2].folder, &vec![heir]));
+        assert_eq!(new.voters[2].replica > heir.replica, has_left);
+        assert_eq!(new.voters == old.voters, !has_left);
+    }
+}
+
+#[test]
+fn only_a_report_of_the_current_revision_lets_replicas_go() {
+    let (mut cluster, group, _) = Cluster::after_a_lost_folder();
+    for (reported, revision, leaving) in [(0, 1, 1), (2, 1, 1), (1, 2, 0), (2, 2, 0)] {
+        cluster.change(Change::Settle(group, reported)).unwrap();
+        let placement = cluster.metadata.placement(group).unwrap();
+        assert_eq!((placement.revision, placement.leaving.len()), (revision, leaving), "after {reported}");
+    }
+}
+
+#[test]
+fn a_twin_an_older_release_and_a_broker_that_drops_its_role_are_refused() {
+    let mut cluster = Cluster::of(&[None; 2]);
+    cluster.create("t", counts(1, 2)).unwrap();
+    let before = cluster.metadata.clone();
+    for (node, error) in [
+        (in_new_folder(2), DuplicateBrokerRegistration),
+        (Node { max_feature_level: FEATURE_LEVEL - 1, ..node(3, None) }, UnsupportedVersion),
+        (Node { is_broker: false, ..node(1, None) }, InvalidRegistration),
+    ] {
+        assert_eq!(cluster.register(node), Err(error.code()));
+    }
+    assert_eq!(cluster.metadata, before);
+}

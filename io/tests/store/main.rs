@@ -5,5 +5,6 @@ mod damage;
 mod folder;
 mod format;
 mod model;
+mod snapshots;
 mod support;
 mod upkeep;
