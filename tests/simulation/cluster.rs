@@ -6,7 +6,7 @@ use quoll_io::runtime::sim::World;
 use crate::nodes::{Host, Roles};
 use crate::scenario::Scenario;
 use crate::seeds::{for_each_seed, is_caught, run_seed};
-use crate::{dice, faults};
+use crate::{dice, faults, witness};
 
 fn any_cluster(world: World) -> Scenario {
     use Roles::{Both, Broker, Controller};
@@ -30,6 +30,20 @@ fn the_promises_hold_through_random_faults() {
     for_each_seed(150, async |world| {
         random_faults(world).await;
     });
+}
+
+#[test]
+fn random_faults_reach_the_rare_paths() {
+    let mut missing = vec!["snapshot", "controller snapshot", "full link", "catch-up", "handover"];
+    for seed in 0..20 {
+        run_seed(seed, random_faults);
+        eprintln!(
+            "COUNT {:?}",
+            ["snapshot", "controller snapshot", "full link", "catch-up", "handover"].map(witness::count)
+        );
+        missing.retain(|event| witness::count(event) == 0);
+    }
+    assert!(missing.is_empty(), "no seed has reached {missing:?}");
 }
 
 #[test]

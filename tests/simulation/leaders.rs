@@ -47,7 +47,7 @@ pub(crate) async fn until_whole(scenario: &Scenario) -> Vec<Vec<&Host>> {
     partitions.iter().map(hosts).collect()
 }
 
-async fn describe(client: &Cluster<Sim>, broker: &Host) -> Result<Vec<MetadataResponsePartition>, Error> {
+pub(crate) async fn describe(client: &Cluster<Sim>, broker: &Host) -> Result<Vec<MetadataResponsePartition>, Error> {
     let topic = MetadataRequestTopic::default().with_name(Some(TopicName(TOPIC.into())));
     let request = MetadataRequest::default().with_topics(Some(vec![topic]));
     let mut response = client.connection(&broker.address()).await?.send(&request, Sim::now() + REQUEST_TIMEOUT).await?;

@@ -16,7 +16,7 @@ use quoll_net::{Node, Resources};
 use crate::dice;
 
 const PORT: u16 = 9092;
-const CONTROLLER_PORT: u16 = 9093;
+pub(crate) const CONTROLLER_PORT: u16 = 9093;
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Clone, Copy, PartialEq)]
@@ -83,6 +83,17 @@ impl Host {
         }
     }
 
+    /// From the next start on.
+    pub(crate) fn set(&mut self, name: &'static str, value: &str) {
+        self.settings.retain(|(other, _)| *other != name);
+        self.settings.push((name, value.into()));
+    }
+
+    pub(crate) fn set_seeds(&mut self, voters: &str) {
+        self.settings.retain(|(name, _)| !name.starts_with("controller.quorum"));
+        self.set("controller.quorum.voters", voters);
+    }
+
     pub(crate) fn address(&self) -> Address {
         Address { host: self.machine.name(), port: PORT }
     }
@@ -96,7 +107,7 @@ impl Host {
         let pairs: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).chain([folder]).collect();
         let settings = Settings::from_pairs(&pairs).unwrap();
         let shards = *dice::one_of(&[1, 1, 2, 3]);
-        let mut resources = Resources::new(vec![None; shards], shards * dice::one_of(&[256 << 10, 16 << 20]));
+        let mut resources = Resources::new(vec![None; shards], shards * dice::one_of(&[32 << 10, 256 << 10, 16 << 20]));
         (resources.store, resources.controller_log_entries) = (Limits::tiny(), 8);
         let (has_bad_disk, (stop, stopped)) = (self.has_bad_disk.clone(), oneshot::channel());
         self.stop.set(Some(stop));

@@ -9,6 +9,8 @@ use std::thread;
 
 use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::LevelFilter;
 use tracing_subscriber::fmt::format::Writer;
 use tracing_subscriber::layer::SubscriberExt;
 
@@ -24,7 +26,7 @@ pub(crate) fn run_seed<T>(seed: u64, scenario: impl AsyncFnOnce(World) -> T) -> 
     let time: fn(&mut Writer<'_>) -> std::fmt::Result = |line| write!(line, "{:?} {}", Sim::now(), World::running());
     let log = variable("QUOLL_SEED")
         .map(|_| tracing_subscriber::fmt::layer().with_test_writer().with_timer(time).with_target(false));
-    let subscriber = tracing_subscriber::registry().with(log).with(Witness::new());
+    let subscriber = tracing_subscriber::registry().with(log.with_filter(LevelFilter::DEBUG)).with(Witness::new());
     tracing::subscriber::with_default(subscriber, || World::run(seed, scenario))
 }
 

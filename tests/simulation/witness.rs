@@ -1,4 +1,5 @@
-//! Watches the nodes' own log for what no client can see: each replica's votes, and each term's leader.
+//! Watches the nodes' own log for what no client can see: each replica's votes, each term's leader, and how often
+//! each named event happens.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,7 +7,7 @@ use std::fmt::Debug;
 
 use futures_channel::oneshot;
 use tracing::field::{Field, Visit};
-use tracing::{Event, Subscriber};
+use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
 
 thread_local! {
@@ -19,6 +20,8 @@ struct Seen {
     votes: BTreeMap<(u64, u64), u64>,
     /// By group and term.
     leaders: BTreeMap<(u64, u64), u64>,
+    counts: BTreeMap<&'static str, usize>,
+    warnings: Vec<String>,
     awaiting_vote: Vec<oneshot::Sender<usize>>,
 }
 
@@ -39,6 +42,15 @@ pub(crate) async fn next_voter() -> usize {
     voter.await.unwrap()
 }
 
+/// How often the nodes have logged the event with this name.
+pub(crate) fn count(name: &str) -> usize {
+    SEEN.with_borrow(|seen| seen.counts.get(name).copied().unwrap_or(0))
+}
+
+pub(crate) fn has_warned(text: &str) -> bool {
+    SEEN.with_borrow(|seen| seen.warnings.iter().any(|warning| warning.contains(text)))
+}
+
 #[derive(Default)]
 struct Numbers(BTreeMap<&'static str, u64>);
 
@@ -56,6 +68,12 @@ impl Visit for Numbers {
 
 impl<S: Subscriber> Layer<S> for Witness {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
+        SEEN.with_borrow_mut(|seen| *seen.counts.entry(event.metadata().name()).or_default() += 1);
+        if *event.metadata().level() <= Level::WARN {
+            event.record(&mut |_: &Field, text: &dyn Debug| {
+                SEEN.with_borrow_mut(|seen| seen.warnings.push(format!("{text:?}")));
+            });
+        }
         let mut numbers = Numbers::default();
         event.record(&mut numbers);
         let get = |name| numbers.0.get(name).copied();

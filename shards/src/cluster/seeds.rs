@@ -37,10 +37,14 @@ impl<'a, R: Runtime> Seeds<'a, R> {
     pub(super) async fn find_cluster(&mut self) -> Result<Founding, StartError> {
         loop {
             let answers = self.greet_all().await?;
-            if let Some(founding) = answers.iter().flatten().find_map(|seed| seed.founding.clone()) {
-                return Ok(founding);
+            let foundings: Vec<_> = answers.iter().flatten().filter_map(|seed| seed.founding.clone()).collect();
+            if let Some(founding) = agreed(&foundings, answers.len()) {
+                return Ok(founding.clone());
             }
             match answers.into_iter().collect::<Result<Vec<_>, _>>() {
+                _ if !foundings.is_empty() => {
+                    self.shard.complain("the controllers are of different clusters; correct their addresses")
+                }
                 Ok(seeds) if self.is_first_of(&seeds) => return Ok(found::<R>(&seeds)),
                 Err(trouble) if self.pause == LONGEST_PAUSE => self.shard.complain(format!("waiting for {trouble}")),
                 _ => {}
@@ -119,7 +123,9 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         self.rounds_refused = if is_outvoted(conflicts.len()) { self.rounds_refused + 1 } else { 0 };
         let lasting = conflicts.iter().filter(|(_, conflict)| !conflict.may_pass).count();
         let is_final = |(welcome, conflict): &&(&&Welcome, &Conflict)| {
-            welcome.host.remote.node == settings.node_id
+            let is_of_our_cluster =
+                self.shard.founding().is_none_or(|ours| welcome.host.founding.as_ref() == Some(ours));
+            (welcome.host.remote.node == settings.node_id && is_of_our_cluster)
                 || (is_outvoted(lasting) && !conflict.may_pass)
                 || self.rounds_refused >= ROUNDS_REFUSED_AS_TWIN
         };
@@ -135,6 +141,14 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         };
         self.shard.call_all(move |shard| async move { learn(shard).await }).await;
     }
+}
+
+/// A folder belongs for good to the cluster that it joins, so one stray seed must not decide which that is.
+fn agreed(foundings: &[Founding], seed_count: usize) -> Option<&Founding> {
+    foundings.iter().find(|founding| {
+        let count = foundings.iter().filter(|other| other == founding).count();
+        count == foundings.len() || count > seed_count / 2
+    })
 }
 
 fn found<R: Runtime>(seeds: &[Identity]) -> Founding {
