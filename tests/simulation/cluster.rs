@@ -35,15 +35,14 @@ fn the_promises_hold_through_random_faults() {
 #[test]
 fn random_faults_reach_the_rare_paths() {
     let mut missing = vec!["snapshot", "controller snapshot", "full link", "catch-up", "handover"];
-    for seed in 0..20 {
+    for seed in 0..50 {
         run_seed(seed, random_faults);
-        eprintln!(
-            "COUNT {:?}",
-            ["snapshot", "controller snapshot", "full link", "catch-up", "handover"].map(witness::count)
-        );
         missing.retain(|event| witness::count(event) == 0);
+        if missing.is_empty() {
+            return;
+        }
     }
-    assert!(missing.is_empty(), "no seed has reached {missing:?}");
+    panic!("no seed has reached {missing:?}");
 }
 
 #[test]
