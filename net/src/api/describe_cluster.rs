@@ -1,4 +1,6 @@
-//! DescribeCluster, for brokers' endpoints.
+//! DescribeCluster, for brokers' endpoints. A broker that is down counts as fenced (KIP-1073).
+
+use std::collections::BTreeSet;
 
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
@@ -30,9 +32,13 @@ pub(super) async fn answer<R: Runtime>(
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;
     }
     let view = client.shard.view();
-    let brokers = client.shard.listed_brokers(&view).filter_map(|node| client.endpoint_of(node)).map(|broker| {
+    let listed: BTreeSet<_> = client.shard.listed_brokers(&view).map(|node| node.id.0).collect();
+    let wanted =
+        view.nodes().filter(|node| node.is_broker && (request.include_fenced_brokers || listed.contains(&node.id.0)));
+    let brokers = wanted.filter_map(|node| client.endpoint_of(node)).map(|broker| {
         DescribeClusterBroker::default()
             .with_broker_id(broker.node_id.into())
+            .with_is_fenced(!listed.contains(&broker.node_id))
             .with_host(broker.host)
             .with_port(broker.port)
             .with_rack(broker.rack)
