@@ -66,6 +66,24 @@ DIFFERENCES = [
         case="test_the_answer_that_creates_a_topic*",
     ),
     Difference(
+        "Fetch/*/error_code",
+        "The leader may have that offset, and a consumer that is told otherwise could reset its position.",
+        case="test_a_fetch_past_a_followers_end",
+        values=((1, 78),),
+    ),
+    Difference(
+        "*/case-1/*/leader_epoch",
+        "An epoch is a Raft term, so none begins while a partition has no leader. Kafka's controller counts one.",
+        case="test_with_a_node_down",
+        values=((1, 0), (1, -1)),
+    ),
+    Difference(
+        "ListOffsets/topics/case-2/*/offset",
+        "What a majority has flushed is committed. Kafka hides it until min.insync.replicas have it.",
+        case="test_with_a_node_down",
+        values=((1, 2),),
+    ),
+    Difference(
         "Fetch/*",
         "A session ends with its connection, so no other shard needs it. Clients open a new one when they reconnect.",
         case="test_a_session_on_another_connection",

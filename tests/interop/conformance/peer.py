@@ -15,7 +15,7 @@ from harness.raw import RawClient, Topic
 
 UNKNOWN_ID = UUID(int=0xABCDEF)
 # A list of structures that have one of these fields becomes a table keyed by it.
-KEYS = ("api_key", "name", "topic", "topic_id", "partition_index", "partition", "index")
+KEYS = ("api_key", "node_id", "broker_id", "name", "topic", "topic_id", "partition_index", "partition", "index")
 RUNS = itertools.count()
 
 
@@ -34,9 +34,9 @@ class Peer(RawClient):
         self.topic_names = {}
         self.recording = True
 
-    def another(self):
-        """A second connection, which adds to the same transcript."""
-        other = Peer(self.broker)
+    def another(self, node_id=None):
+        """A second connection, to this node or another, which adds to the same transcript."""
+        other = Peer(self.broker.nodes[node_id or self.broker.id])
         other.transcript, other.prefix = self.transcript, self.prefix
         other.topic_numbers, other.topic_names = self.topic_numbers, self.topic_names
         return other
@@ -98,7 +98,7 @@ class Peer(RawClient):
         if isinstance(value, dict):
             return {name: self._masked(name, each) for name, each in value.items()}
         if isinstance(value, list):
-            return keyed([self._masked(field, each) for each in value])
+            return sorted(value) if field == "isr_nodes" else keyed([self._masked(field, each) for each in value])
         if isinstance(value, bytes) and field == "records":
             return self._masked("batches", read_batches(value))
         if isinstance(value, UUID) and value not in (NO_ID, UNKNOWN_ID):
@@ -107,8 +107,11 @@ class Peer(RawClient):
             if value and (field.endswith("error_message") or field == "cluster_id"):
                 return "<text>"
             return value.replace(self.prefix, "case-")
-        if field == "port" and value == self.broker.port:
-            return "<port>"
+        if field == "port" and (owners := [node.id for node in self.broker.nodes.values() if node.port == value]):
+            return f"<port of {owners[0]}>"
+        # Kafka draws one at random.
+        if field == "controller_id" and value in self.broker.nodes:
+            return "<a broker>"
         if (field == "producer_id" and value >= 0) or (field == "session_id" and value != 0):
             return "<id>"
         if field.endswith(("timestamp", "time_ms")) and is_now(value):

@@ -31,9 +31,11 @@ def free_ports(count):
 
 
 class Broker:
-    def __init__(self, kind, folder, settings=None):
-        self.kind = kind
-        self.port, controller_port = free_ports(2)
+    def __init__(self, kind, folder, settings=None, ports=None):
+        self.kind, self.id = kind, (settings or {}).get("node.id", 1)
+        self.port, controller_port = ports or free_ports(2)
+        # All the cluster's nodes, by id.
+        self.nodes = {self.id: self}
         self.address = f"127.0.0.1:{self.port}"
         self.log = folder / "broker.log"
         self.properties = folder / "server.properties"
@@ -56,12 +58,15 @@ class Broker:
     def __exit__(self, *_):
         try:
             if self.kind == "quoll":
-                self.process.terminate()
-                assert self.process.wait(30) == 0, self._last_words()
+                self.stop()
         finally:
             self.kill()
 
     def start(self):
+        self.spawn()
+        self.await_serving()
+
+    def spawn(self):
         # Quoll would take the caller's KAFKA_* variables for settings.
         env = {name: value for name, value in os.environ.items() if not name.startswith("KAFKA_")}
         if self.kind == "kafka":
@@ -72,11 +77,18 @@ class Broker:
             command = [quoll_binary(), "start"]
         with self.log.open("ab") as log:
             self.process = subprocess.Popen([*command, self.properties], env=env, stdout=log, stderr=log)
+
+    def await_serving(self):
         try:
             eventually(self._is_serving, f"{self.kind} to start (see {self.log})", seconds=120)
         except BaseException:
             self.kill()
             raise
+
+    def stop(self):
+        self.process.terminate()
+        status = self.process.wait(60)
+        assert self.kind == "kafka" or status == 0, self._last_words()
 
     def kill(self):
         self.process.kill()

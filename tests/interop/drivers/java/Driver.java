@@ -34,6 +34,10 @@ public final class Driver {
             case "topics" -> topics();
             case "produce" -> produce(args.get(0), args.get(1), args.get(2));
             case "consume" -> consume(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
+            case "nearby" -> {
+                SETTINGS.put("client.rack", args.get(0));
+                consume(args.get(1), Integer.parseInt(args.get(2)), numbersFrom(3, args));
+            }
             case "offsets" -> offsets(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
             default -> throw new IllegalArgumentException("unknown command " + line[1]);
         }

@@ -62,6 +62,10 @@ class Driver:
             emit_record(got.partition(), got.offset(), got.timestamp()[1], got.key(), got.value(), got.headers())
         consumer.close()
 
+    def nearby(self, rack, *arguments):
+        self.settings["client.rack"] = rack
+        self.consume(*arguments)
+
     def offsets(self, topic, partition, *times):
         consumer = self.consumer()
         for time in times:
