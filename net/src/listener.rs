@@ -18,8 +18,22 @@ const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 /// For each shard, beyond `max.connections`, so that clients cannot lock other nodes out.
 const CONTROLLER_CONNECTIONS: usize = 16;
+/// The kernel takes a process's rings apart after it has ended, and until then they keep its listeners open.
+const PORT_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) async fn bind<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
+    let deadline = R::now() + PORT_RELEASE_TIMEOUT;
+    loop {
+        match bind_once::<R>(address).await {
+            Err(error) if error.kind() == io::ErrorKind::AddrInUse && R::now() < deadline => {
+                R::sleep(PAUSE_AFTER_ERROR).await;
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+async fn bind_once<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
     if !address.host.is_empty() {
         let resolved = R::resolve(&address.host, address.port).await?;
         // As Java does, so that `localhost` is 127.0.0.1.

@@ -1,6 +1,8 @@
 //! What was acknowledged is still there, however the node has ended.
 
 use std::cell::RefCell;
+use std::net::TcpListener;
+use std::thread;
 use std::time::Duration;
 
 use futures_util::future::{join, join_all};
@@ -63,4 +65,15 @@ async fn sigterm_and_sigint_give_status_0_and_keep_the_data() {
 #[tokio::test]
 async fn the_shard_count_may_change_at_any_restart() {
     live_through(&[(3, Signal::KILL), (1, Signal::TERM), (4, Signal::KILL), (2, Signal::KILL)]).await;
+}
+
+/// As it is after `kill -9`, when a supervisor restarts the node at once.
+#[test]
+fn a_start_waits_for_a_port_that_is_about_to_be_released() {
+    let mut node = Node::new();
+    let lingering = TcpListener::bind(node.address()).unwrap();
+    node.spawn(|_| {});
+    thread::sleep(Duration::from_millis(200));
+    drop(lingering);
+    node.await_ready();
 }

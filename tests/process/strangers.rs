@@ -6,7 +6,7 @@ use std::net::{TcpListener, TcpStream};
 use rustix::process::Signal;
 
 use crate::cluster::{BOTH, Cluster, LOOPBACK, VOTERS, assert_works, first_use, metadata, read_frame};
-use crate::node::{Node, PATIENCE};
+use crate::node::{Node, PATIENCE, wait_for};
 
 /// Returns the reason.
 fn refusal_of(node: &mut Node) -> String {
@@ -82,7 +82,8 @@ async fn a_malformed_peer_frame_closes_only_its_own_connection() {
 
     // With only node 1 left to call it, a listener in node 3's place hears how a link really begins.
     cluster.nodes[1..].iter_mut().for_each(|node| _ = node.stop(Signal::KILL));
-    let (call, _) = TcpListener::bind(cluster.nodes[2].address()).unwrap().accept().unwrap();
+    let (call, _) =
+        wait_for("the port to be released", || TcpListener::bind(cluster.nodes[2].address()).ok()).accept().unwrap();
     let [switch, hello] = [(); 2].map(|()| framed(&read_frame(&call).unwrap()));
     drop(call);
     cluster.nodes[1..].iter_mut().for_each(Node::start);
