@@ -150,7 +150,7 @@ impl<R: Runtime> Partition<R> {
         let Some(lead) = &mut *self.lead.borrow_mut() else { return };
         let (applied, log_start) = (self.group.applied_index(), self.state.borrow().log_start);
         while let Some(waiter) = lead.waiters.pop_front_if(|next| next.index <= applied) {
-            if waiter.wants_all && self.min_in_sync.get() > self.majority.get() {
+            if waiter.wants_all && self.group.copies_of(waiter.index) < self.min_in_sync.get() {
                 lead.awaiting_copies.push_back(waiter);
             } else {
                 waiter.answer(Ok(()), log_start);

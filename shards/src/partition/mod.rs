@@ -50,7 +50,6 @@ pub struct Partition<R: Runtime> {
     name: GroupName,
     /// How many replicas a write with `acks=all` needs.
     min_in_sync: Cell<usize>,
-    majority: Cell<usize>,
     group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
@@ -71,7 +70,6 @@ impl<R: Runtime> Partition<R> {
             shard: Rc::downgrade(shard),
             name,
             min_in_sync: Cell::new(1),
-            majority: Cell::new(1),
             group: Group::open(&shard.host, log, *me, placement.clone())?,
             state: RefCell::default(),
             lead: RefCell::default(),
@@ -84,7 +82,6 @@ impl<R: Runtime> Partition<R> {
 
     pub(crate) fn configure(&self, settings: &TopicSettings, placement: &Arc<Placement>) {
         self.min_in_sync.set(settings.min_insync_replicas.min(placement.voters.len()));
-        self.majority.set(placement.voters.len() / 2 + 1);
         self.group.place(placement);
         self.group.log().set_segment_bytes(settings.segment_bytes);
     }
