@@ -204,7 +204,7 @@ impl<R: Runtime> Host<R> {
         self.due.borrow_mut().pop_front()
     }
 
-    pub(crate) fn group(&self, id: GroupId) -> Option<Rc<Group<R>>> {
+    pub fn group(&self, id: GroupId) -> Option<Rc<Group<R>>> {
         self.groups.borrow().get(&id)?.upgrade()
     }
 

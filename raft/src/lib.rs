@@ -22,4 +22,5 @@ mod storage;
 
 pub use group::{Group, Machine, NotLeader, Unreadable};
 pub use host::{Courier, Host, Leadership, News, Options};
+pub use lead::Standing;
 pub use link::{Channel, Remote};

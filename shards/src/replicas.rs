@@ -6,13 +6,14 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
+use quoll_core::ids::GroupId;
 use quoll_core::metadata::{GroupName, Member, Metadata, Placement};
 use quoll_io::runtime::Runtime;
 use quoll_raft::Unreadable;
 
 use crate::partition::Partition;
 use crate::shard::Shard;
-use crate::view::TopicView;
+use crate::view::{Target, TopicView};
 
 /// Leaves room in a file name for the partition and the replica.
 const MAX_TOPIC_IN_FOLDER_NAME: usize = 200;
@@ -21,7 +22,7 @@ impl<R: Runtime> Shard<R> {
     /// Only one call runs at a time.
     pub(crate) async fn install(self: &Rc<Self>, metadata: Arc<Metadata>) -> Result<(), Unreadable> {
         let old = self.view();
-        let new = Rc::new(old.next(metadata.clone(), self.settings(), self.common.node.folder, self.shard_count()));
+        let new = Rc::new(old.next(metadata.clone(), self.common.node.folder, self.shard_count()));
         self.view.replace(new.clone());
         self.view_changed.notify(usize::MAX);
         new.nodes()
@@ -53,6 +54,16 @@ impl<R: Runtime> Shard<R> {
             log.remove();
         }
         Ok(())
+    }
+
+    /// The bytes that each of these replicas holds.
+    pub async fn replica_sizes(self: &Rc<Self>, targets: Vec<Target>) -> Vec<Option<u64>> {
+        let measure = async |shard: Rc<Self>, groups: Vec<(GroupId, ())>| {
+            let size = |group| Some(shard.host.group(group)?.log().size_bytes());
+            groups.into_iter().map(|(group, ())| Ok(size(group))).collect()
+        };
+        let sizes = self.scatter(targets.into_iter().map(|target| (Ok(target), ())).collect(), measure).await;
+        sizes.into_iter().map(|size| size.ok().flatten()).collect()
     }
 
     fn replicas_of<'a>(&'a self, topic: &'a TopicView) -> impl Iterator<Item = (i32, &'a Arc<Placement>, &'a Member)> {

@@ -21,6 +21,7 @@ use crate::cluster::{Directory, Transport};
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::shard::{Common, Shard};
+use crate::view::View;
 
 const MAILBOX_JOBS: usize = 1024;
 const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
@@ -150,11 +151,11 @@ impl<R: Runtime> Shard<R> {
         let shard = Rc::new(Self {
             index,
             session_slots: Budget::new(common.settings.fetch_session_slots.div_ceil(common.mailboxes.len())),
+            view: RefCell::new(Rc::new(View::empty(&common.settings))),
             common,
             host: Host::new(store.clone(), options),
             store,
             controller: RefCell::default(),
-            view: RefCell::default(),
             publishing_turn: async_lock::Semaphore::new(1),
             view_changed: Event::new(),
             directory: Directory::default(),

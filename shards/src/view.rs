@@ -10,8 +10,9 @@ use quoll_core::settings::{Settings, TopicSettings};
 use quoll_wire::ResponseError;
 use uuid::Uuid;
 
-#[derive(Default)]
 pub struct View {
+    /// The node's, with what clients have changed.
+    settings: Rc<Settings>,
     /// `None` until the controller has been heard from.
     pub(crate) metadata: Option<Arc<Metadata>>,
     by_id: BTreeMap<TopicId, Rc<TopicView>>,
@@ -34,13 +35,20 @@ pub struct Target {
 }
 
 impl View {
-    /// Shares the topics that have not changed.
-    pub(crate) fn next(&self, metadata: Arc<Metadata>, settings: &Settings, folder: Uuid, shard_count: usize) -> Self {
+    pub(crate) fn empty(settings: &Settings) -> Self {
+        Self { settings: Rc::new(settings.clone()), metadata: None, by_id: BTreeMap::new(), by_name: BTreeMap::new() }
+    }
+
+    /// Shares the topics that have not changed. New defaults change them all.
+    pub(crate) fn next(&self, metadata: Arc<Metadata>, folder: Uuid, shard_count: usize) -> Self {
+        let live = metadata.live_settings(self.settings.node_id);
+        let has_same_defaults = *self.settings.live() == live;
+        let settings = if has_same_defaults { self.settings.clone() } else { Rc::new(self.settings.with_live(live)) };
         let target = |placement: &Arc<Placement>| {
             Some(Target { group: placement.group, shard: placement.member_in(folder)?.slot.shard(shard_count) })
         };
         let arrange = |topic: &Arc<Topic>| match self.by_id.get(&topic.id) {
-            Some(known) if Arc::ptr_eq(&known.topic, topic) => known.clone(),
+            Some(known) if has_same_defaults && Arc::ptr_eq(&known.topic, topic) => known.clone(),
             _ => Rc::new(TopicView {
                 topic: topic.clone(),
                 settings: settings.topic(&topic.overrides),
@@ -50,7 +58,12 @@ impl View {
         };
         let by_id: BTreeMap<_, _> = metadata.topics.iter().map(|(id, topic)| (*id, arrange(topic))).collect();
         let by_name = by_id.values().map(|topic| (topic.name.clone(), topic.clone())).collect();
-        Self { metadata: Some(metadata), by_id, by_name }
+        Self { settings, metadata: Some(metadata), by_id, by_name }
+    }
+
+    /// For whatever depends on the topics' defaults, which clients can change.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
     }
 
     pub fn topic(&self, name: &str) -> Result<&Rc<TopicView>, ResponseError> {

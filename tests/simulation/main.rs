@@ -9,6 +9,7 @@ mod joining;
 mod leaders;
 mod ledger;
 mod nodes;
+mod operator;
 mod producer;
 mod quorum;
 mod replication;

@@ -116,7 +116,7 @@ impl Trio {
     }
 
     /// Silence is a failure.
-    async fn ask<T: Request>(&self, id: usize, request: &T, version: i16) -> T::Response {
+    pub(crate) async fn ask<T: Request>(&self, id: usize, request: &T, version: i16) -> T::Response {
         let deadline = Sim::now() + PATIENCE;
         let connection = Connection::<Sim>::open(&self.host(id).address(), deadline).await.unwrap();
         connection.send_version(version, request, deadline).await.unwrap()

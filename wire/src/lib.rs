@@ -8,6 +8,7 @@ pub mod batch;
 pub mod client;
 mod compression;
 mod crc;
+pub mod describe_configs;
 pub mod fetch;
 mod frame;
 mod guard;

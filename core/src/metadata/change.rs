@@ -7,8 +7,9 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError;
 use uuid::Uuid;
 
-use super::{GroupName, Member, Metadata, NewTopic, Node, Record};
+use super::{GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record};
 use crate::ids::{NodeId, TopicId};
+use crate::settings::quote;
 
 const PRODUCER_IDS_PER_BLOCK: i64 = 1000;
 
@@ -20,6 +21,19 @@ pub enum Change {
     TakeProducerIds,
     /// The group has let go of all that are leaving in this revision of its placement.
     Settle(GroupName, u32),
+    Configure(NewSettings),
+    AddPartitions(NewPartitions),
+}
+
+impl Change {
+    /// Whether this is how the change is refused when it has just been made.
+    pub fn is_refused_as_made(&self, refusal: &Refusal) -> bool {
+        match self {
+            Self::DeleteTopic(_) => true,
+            Self::AddPartitions(new) => *refusal == new.already_there(),
+            _ => false,
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -41,6 +55,10 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(error: ResponseError, message: impl Into<String>) -> Self {
         Self { code: error.code(), message: message.into() }
+    }
+
+    pub fn unknown_topic(name: &str) -> Self {
+        Self::new(ResponseError::UnknownTopicOrPartition, format!("There is no topic named {}.", quote(name)))
     }
 
     pub fn timed_out() -> Self {
@@ -74,6 +92,8 @@ impl Metadata {
                 Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))
             }
             Change::DeleteTopic(_) => Err(Refusal::new(ResponseError::UnknownTopicId, "No topic has this id.")),
+            Change::Configure(new) => self.configure(new),
+            Change::AddPartitions(new) => self.add_partitions(new, facts),
             Change::TakeProducerIds => {
                 let block = self.next_producer_id..self.next_producer_id.saturating_add(PRODUCER_IDS_PER_BLOCK);
                 Ok((vec![Record::ProducerIds(block.end)], Outcome::ProducerIds(block)))

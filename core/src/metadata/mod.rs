@@ -4,6 +4,8 @@
 //! applies the same records, so nodes agree even when their releases would have decided differently.
 
 mod change;
+mod configure;
+mod new_partitions;
 mod new_topic;
 mod nodes;
 mod placement;
@@ -16,6 +18,8 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use change::{Change, Facts, Outcome, Refusal};
+pub use configure::{Edit, NewSettings, NodeOverrides, Resource};
+pub use new_partitions::NewPartitions;
 pub use new_topic::{Layout, MAX_NEW_PARTITIONS, NewTopic, check_topic_name, is_internal};
 pub use nodes::MAX_NODES;
 pub use record::Record;
@@ -108,6 +112,9 @@ pub struct Metadata {
     next_group: GroupId,
     next_replica: ReplicaId,
     next_producer_id: i64,
+    /// Stored after the rest, since the first form of a checkpoint lacks it.
+    #[borsh(skip)]
+    pub node_overrides: NodeOverrides,
 }
 
 impl Placement {
@@ -139,6 +146,7 @@ impl Metadata {
             next_group: GroupId(GroupId::CONTROLLER.0 + 1),
             next_replica: ReplicaId(voters.len() as u64 + 1),
             next_producer_id: 0,
+            node_overrides: NodeOverrides::new(),
             controller: Arc::new(Placement::founded_by(GroupId::CONTROLLER, voters)),
         }
     }

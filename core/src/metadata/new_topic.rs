@@ -7,17 +7,17 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError;
 
 use super::change::Decision;
+use super::configure::check_for_topic;
 use super::placement::Placer;
-use super::{Facts, Metadata, Outcome, Record, Refusal, Topic};
+use super::{Facts, Metadata, Outcome, Placement, Record, Refusal, Topic};
 use crate::ids::{NodeId, TopicId};
-use crate::settings::{Overrides, check_topic_overrides};
+use crate::settings::Overrides;
 
 const MAX_NAME_LEN: usize = 249;
 /// Created by one request. Kafka has the same limit.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
 /// Bounds the memory that replicas at rest take.
 const MAX_REPLICAS_PER_NODE: u32 = 100_000;
-const MAX_OVERRIDE_BYTES: usize = 32 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct NewTopic {
@@ -62,17 +62,30 @@ impl Metadata {
             return Ok((Vec::new(), Outcome::Done));
         }
         self.check_name_is_free(&new.name)?;
-        check_overrides(&new.overrides).map_err(|reason| Refusal::new(ResponseError::InvalidConfig, reason))?;
+        check_for_topic(&new.overrides)?;
+        let partitions = self.place(&new.layout, &[], facts)?;
+        let topic = Topic { name: new.name.clone(), id: new.id, overrides: new.overrides.clone(), partitions };
+        let records = if new.validate_only { Vec::new() } else { vec![Record::TopicCreated(Arc::new(topic))] };
+        Ok((records, Outcome::Done))
+    }
 
+    /// Places the partitions that are to follow a topic's `existing` ones.
+    pub(super) fn place(
+        &self,
+        layout: &Layout,
+        existing: &[Arc<Placement>],
+        facts: &Facts,
+    ) -> Result<Vec<Arc<Placement>>, Refusal> {
         let mut placer = Placer::new(self, facts);
-        let partitions = match &new.layout {
+        existing.iter().for_each(|placement| placer.continue_after(placement));
+        let partitions = match layout {
             &Layout::Counts { partitions, replication_factor } => {
                 let factor = self.check_factor(replication_factor)?;
                 (0..check_count(partitions.into())?).map(|_| placer.spread(factor)).collect()
             }
             Layout::Assigned(assignment) => {
                 check_count(assignment.len() as i64)?;
-                self.check_assignment(assignment)?;
+                self.check_assignment(assignment, existing)?;
                 assignment.iter().map(|nodes| placer.assign(nodes)).collect()
             }
         };
@@ -80,9 +93,7 @@ impl Metadata {
             let reason = format!("Node {node} would hold more than {MAX_REPLICAS_PER_NODE} partitions.");
             return Err(Refusal::new(ResponseError::PolicyViolation, reason));
         }
-        let topic = Topic { name: new.name.clone(), id: new.id, overrides: new.overrides.clone(), partitions };
-        let records = if new.validate_only { Vec::new() } else { vec![Record::TopicCreated(Arc::new(topic))] };
-        Ok((records, Outcome::Done))
+        Ok(partitions)
     }
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
@@ -110,8 +121,9 @@ impl Metadata {
         })
     }
 
-    fn check_assignment(&self, assignment: &[Vec<NodeId>]) -> Result<(), Refusal> {
-        for (partition, nodes) in assignment.iter().enumerate() {
+    fn check_assignment(&self, assignment: &[Vec<NodeId>], existing: &[Arc<Placement>]) -> Result<(), Refusal> {
+        let factor = existing.first().map_or(assignment[0].len(), |first| first.voters.len());
+        for (partition, nodes) in (existing.len()..).zip(assignment) {
             let is_broker = |id: &NodeId| self.nodes.get(id).is_some_and(|node| node.is_broker);
             let fault = if nodes.is_empty() {
                 "has no replica".into()
@@ -119,7 +131,7 @@ impl Metadata {
                 format!("names node {node}, which is not a broker of this cluster")
             } else if nodes.iter().collect::<BTreeSet<_>>().len() < nodes.len() {
                 "names a broker twice".into()
-            } else if nodes.len() != assignment[0].len() {
+            } else if nodes.len() != factor {
                 "has another number of replicas than partition 0".into()
             } else {
                 continue;
@@ -131,18 +143,11 @@ impl Metadata {
     }
 }
 
-fn check_overrides(overrides: &Overrides) -> Result<(), String> {
-    if overrides.iter().map(|(name, value)| name.len() + value.len()).sum::<usize>() > MAX_OVERRIDE_BYTES {
-        return Err(format!("A topic's settings may take up to {MAX_OVERRIDE_BYTES} bytes."));
-    }
-    check_topic_overrides(overrides)
-}
-
 fn check_count(partitions: i64) -> Result<usize, Refusal> {
     let error = match usize::try_from(partitions) {
         Ok(count @ 1..=MAX_NEW_PARTITIONS) => return Ok(count),
         Ok(0) | Err(_) => ResponseError::InvalidPartitions,
         Ok(_) => ResponseError::PolicyViolation,
     };
-    Err(Refusal::new(error, format!("A new topic has 1 to {MAX_NEW_PARTITIONS} partitions, not {partitions}.")))
+    Err(Refusal::new(error, format!("A topic gets 1 to {MAX_NEW_PARTITIONS} partitions at a time, not {partitions}.")))
 }

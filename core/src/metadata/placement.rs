@@ -68,6 +68,15 @@ impl<'a> Placer<'a> {
         Self { brokers, next_group: metadata.next_group, next_replica: metadata.next_replica }
     }
 
+    /// Counts a partition that the topic already has, so that new ones even it out.
+    pub(super) fn continue_after(&mut self, placement: &Placement) {
+        for (rank, voter) in placement.voters.iter().enumerate() {
+            if let Some(broker) = self.brokers.iter_mut().find(|broker| broker.node.id == voter.node) {
+                broker.in_topic.role(rank).add(voter.slot);
+            }
+        }
+    }
+
     /// There must be at least `factor` brokers.
     pub(super) fn spread(&mut self, factor: usize) -> Arc<Placement> {
         let count = self.brokers.len();

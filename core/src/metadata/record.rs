@@ -5,7 +5,8 @@ use std::sync::Arc;
 use borsh::{BorshDeserialize, BorshSerialize};
 
 use super::{GroupName, Metadata, Node, Placement, Topic, folded};
-use crate::ids::{GroupId, ReplicaId, TopicId};
+use crate::ids::{GroupId, NodeId, ReplicaId, TopicId};
+use crate::settings::Overrides;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub enum Record {
@@ -17,6 +18,12 @@ pub enum Record {
     Placed(GroupName, Arc<Placement>),
     /// Every node may now use the formats, records and frames of this level.
     FeatureLevel(u16),
+    /// With all the settings that the topic now has.
+    TopicConfigured(TopicId, Overrides),
+    /// With all that clients have now set on this node, or on all nodes.
+    NodesConfigured(Option<NodeId>, Overrides),
+    /// They follow those that the topic has.
+    PartitionsAdded(TopicId, Vec<Arc<Placement>>),
 }
 
 impl Metadata {
@@ -50,6 +57,20 @@ impl Metadata {
                 }
             }
             Record::FeatureLevel(level) => self.feature_level = *level,
+            Record::TopicConfigured(id, overrides) => {
+                if let Some(topic) = self.topics.get_mut(id) {
+                    Arc::make_mut(topic).overrides = overrides.clone();
+                }
+            }
+            Record::NodesConfigured(node, overrides) => {
+                self.node_overrides.insert(*node, overrides.clone());
+            }
+            Record::PartitionsAdded(id, placements) => {
+                if let Some(topic) = self.topics.get_mut(id) {
+                    Arc::make_mut(topic).partitions.extend_from_slice(placements);
+                    placements.iter().for_each(|placement| self.count_in(placement));
+                }
+            }
         }
     }
 

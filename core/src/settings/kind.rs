@@ -6,7 +6,7 @@ pub(super) const TYPE_STRING: i8 = 2;
 pub(super) const TYPE_INT: i8 = 3;
 const TYPE_SHORT: i8 = 4;
 const TYPE_LONG: i8 = 5;
-const TYPE_DOUBLE: i8 = 6;
+pub(super) const TYPE_DOUBLE: i8 = 6;
 pub(super) const TYPE_LIST: i8 = 7;
 
 /// Numbers carry their least value.
@@ -108,7 +108,7 @@ impl Kind {
 }
 
 /// The items of a comma-separated list, without the empty ones.
-pub(super) fn items(text: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(text: &str) -> impl Iterator<Item = &str> {
     text.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 

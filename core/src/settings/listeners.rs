@@ -41,6 +41,7 @@ pub struct Listener {
 pub(super) struct Listeners {
     pub(super) all: Vec<Listener>,
     pub(super) inter_broker: String,
+    pub(super) controller_names: Vec<String>,
 }
 
 struct Endpoint {
@@ -72,7 +73,7 @@ impl Listeners {
         let all: Vec<Listener> = bound.into_iter().map(listener).collect();
         check_roles(values, quorum, &all, &controller_names)?;
         let inter_broker = inter_broker(values, quorum, &all, &advertised)?;
-        Ok(Self { all, inter_broker })
+        Ok(Self { all, inter_broker, controller_names })
     }
 }
 

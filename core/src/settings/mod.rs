@@ -5,9 +5,11 @@
 
 mod address;
 mod cpus;
+mod describe;
 mod environment;
 mod kind;
 mod listeners;
+mod live;
 mod message;
 mod providers;
 mod quorum;
@@ -23,12 +25,17 @@ use std::time::Duration;
 
 pub use address::Address;
 pub use cpus::{Cpus, MAX_CPUS};
+pub use describe::{Described, Source, Synonym};
+pub(crate) use kind::items;
 pub use listeners::Listener;
+pub use live::Live;
+pub(crate) use live::{check_node_overrides, default_list};
+pub(crate) use message::quote;
 pub use message::{Error, Notice};
 pub use quorum::Seed;
 pub use reference::reference_tables;
 pub use sources::Sources;
-pub use topic::{Described, Overrides, TopicSettings, check_topic_overrides};
+pub use topic::{Overrides, TopicSettings, check_topic_overrides};
 
 use crate::ids::NodeId;
 use listeners::Listeners;
@@ -49,6 +56,8 @@ pub struct Settings {
     pub listeners: Vec<Listener>,
     /// Names one of `listeners` on every broker.
     pub inter_broker_listener: String,
+    /// The names of the controllers' listeners, which a node that is only a broker does not have.
+    pub controller_listeners: Vec<String>,
     /// Empty on a node that stands alone.
     pub seeds: Vec<Seed>,
     pub data_dir: PathBuf,
@@ -69,10 +78,14 @@ pub struct Settings {
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
+    pub max_partitions_per_page: usize,
     pub shards: Option<usize>,
     pub cpus: Cpus,
     pub memory_bytes: Option<usize>,
     topic_defaults: TopicDefaults,
+    /// What the user wrote, for showing it back.
+    given: Overrides,
+    live: Live,
 }
 
 impl Settings {
@@ -83,6 +96,9 @@ impl Settings {
         let listeners = Listeners::read(&values, &quorum, sources.host_name)?;
         notices.extend(listeners::unreachable_warning(&values));
         let shards = values.optional("quoll.shards");
+        let mut given = values.all_given();
+        // Either name stands for the other.
+        given.extend(["node.id", "broker.id"].map(|name| (name.to_owned(), quorum.node_id.to_string())));
         let settings = Self {
             node_id: quorum.node_id,
             is_broker: quorum.is_broker,
@@ -90,6 +106,7 @@ impl Settings {
             cluster_id: values.optional("cluster.id"),
             listeners: listeners.all,
             inter_broker_listener: listeners.inter_broker,
+            controller_listeners: listeners.controller_names,
             seeds: quorum.seeds,
             data_dir: data_dir(&values)?,
             rack: values.optional("broker.rack"),
@@ -108,10 +125,13 @@ impl Settings {
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
+            max_partitions_per_page: values.get("max.request.partition.size.limit"),
             shards,
             cpus: Cpus::read(&values, shards)?,
             memory_bytes: values.optional("quoll.memory.bytes"),
             topic_defaults: TopicDefaults::read(&values)?,
+            given,
+            live: Live::default(),
         };
         Ok((settings, notices))
     }

@@ -5,16 +5,11 @@ use std::str::FromStr;
 
 use super::kind::{Case, items};
 use super::message::quote;
-use super::table::{self, Scope, Setting};
+use super::table::{self, Setting};
 use super::values::Values;
-use super::{Error, Settings};
+use super::{Error, Live, Settings, Source};
 
-// Kafka's codes for where a value came from.
-const SOURCE_TOPIC: i8 = 1;
-const SOURCE_STATIC_BROKER: i8 = 4;
-const SOURCE_DEFAULT: i8 = 5;
-
-/// The settings made on one topic, as the client spelled them.
+/// The settings made on one topic or node, as the client spelled them.
 pub type Overrides = BTreeMap<String, String>;
 
 /// The values in effect for one topic.
@@ -32,22 +27,9 @@ pub struct TopicSettings {
     pub min_insync_replicas: usize,
 }
 
-/// One setting as the admin APIs show it.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Described {
-    pub name: &'static str,
-    pub value: Option<String>,
-    /// Kafka's code for where the value came from.
-    pub source: i8,
-    /// Kafka's code for the type.
-    pub kind: i8,
-    pub is_read_only: bool,
-    pub is_sensitive: bool,
-}
-
 /// What the node's settings give every topic, under the topic settings' names and in their units.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct TopicDefaults(BTreeMap<&'static str, String>);
+pub(super) struct TopicDefaults(BTreeMap<&'static str, (String, Source)>);
 
 /// Checks a client's topic settings as Kafka does. The error is the message for INVALID_CONFIG.
 pub fn check_topic_overrides(overrides: &Overrides) -> Result<(), String> {
@@ -84,32 +66,11 @@ impl Settings {
             min_insync_replicas: defaults.get(overrides, "min.insync.replicas"),
         }
     }
-
-    /// Every topic setting, in order of name, as CreateTopics answers.
-    pub fn describe_topic(&self, overrides: &Overrides) -> Vec<Described> {
-        let describe = |setting: &'static Setting| {
-            let (value, source) = match overrides.get(setting.name) {
-                Some(value) => (Some(value.as_str()), SOURCE_TOPIC),
-                None if matches!(setting.scope, Scope::UnlistedTopic) => return None,
-                None => self.topic_defaults.inherited(setting),
-            };
-            let (name, kind, value) = (setting.name, setting.kind.type_code(), value.map(str::to_owned));
-            Some(Described { name, value, source, kind, is_read_only: false, is_sensitive: false })
-        };
-        let mut described: Vec<Described> = table::TOPIC.iter().filter_map(describe).collect();
-        described.sort_by_key(|setting| setting.name);
-        described
-    }
 }
 
 impl TopicDefaults {
     pub(super) fn read(values: &Values) -> Result<Self, Error> {
-        let given = |setting: &'static Setting| {
-            let value =
-                setting.fallbacks().iter().find_map(|fallback| Some(fallback.convert(values.given(fallback.name)?)));
-            Some((setting.name, value?))
-        };
-        let defaults = Self(table::TOPIC.iter().filter_map(given).collect());
+        let defaults = Self::of(&values.all_given(), &Live::default());
         if defaults.has_crossed_compaction_lags(&Overrides::new()) {
             let reason = "is above log.cleaner.max.compaction.lag.ms; lower it";
             return Err(values.error("log.cleaner.min.compaction.lag.ms", reason));
@@ -117,13 +78,24 @@ impl TopicDefaults {
         Ok(defaults)
     }
 
-    fn has_crossed_compaction_lags(&self, overrides: &Overrides) -> bool {
+    pub(super) fn of(given: &Overrides, live: &Live) -> Self {
+        let find = |setting: &'static Setting| {
+            let set_live = live.layers().into_iter().find_map(|(source, layer)| {
+                Some((setting.kind.normalize(layer.get(setting.fallbacks().first()?.name)?, Case::Exact)?, source))
+            });
+            let mut at_start = setting.fallbacks().iter().filter_map(|from| Some(from.convert(given.get(from.name)?)));
+            Some((setting.name, set_live.or_else(|| Some((at_start.next()?, Source::Start)))?))
+        };
+        Self(table::TOPIC.iter().filter_map(find).collect())
+    }
+
+    pub(super) fn has_crossed_compaction_lags(&self, overrides: &Overrides) -> bool {
         self.get::<i64>(overrides, "min.compaction.lag.ms") > self.get(overrides, "max.compaction.lag.ms")
     }
 
     /// The value for a topic that does not override it, and its source.
-    fn inherited(&self, setting: &Setting) -> (Option<&str>, i8) {
-        self.0.get(setting.name).map_or((setting.default, SOURCE_DEFAULT), |value| (Some(value), SOURCE_STATIC_BROKER))
+    pub(super) fn inherited(&self, setting: &Setting) -> (Option<&str>, Source) {
+        self.0.get(setting.name).map_or((setting.default, Source::Default), |(value, source)| (Some(value), *source))
     }
 
     fn get<T: FromStr>(&self, overrides: &Overrides, name: &str) -> T {

@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::kind::{Case, Kind, items};
+use super::kind::{Case, Kind, TYPE_LIST, items};
 use super::message::{Error, Notice, Origin, quote};
 use super::providers::Providers;
 use super::sources::{Entry, Sources};
@@ -55,6 +55,13 @@ impl Values {
         self.0.get(name).map(|(value, _)| value.as_str())
     }
 
+    /// Without the empty values that give way to a default.
+    pub(super) fn all_given(&self) -> BTreeMap<String, String> {
+        let counts = |name: &String| self.is_set(name) || !table::NODE.iter().any(|setting| setting.name == name);
+        let given = self.0.iter().filter(|(name, _)| counts(name));
+        given.map(|(name, (value, _))| (name.clone(), tidy(name, value))).collect()
+    }
+
     pub(super) fn is_set(&self, name: &str) -> bool {
         self.given(name).is_some_and(|value| !value.is_empty())
     }
@@ -83,6 +90,21 @@ impl Values {
             Some((_, origin)) => origin.error(format_args!("{name} {predicate}")),
             None => Error::new(format_args!("{name} (not set) {predicate}")),
         }
+    }
+}
+
+/// Without spaces in lists, and with listeners' names in upper case, since neither makes a difference.
+fn tidy(name: &str, value: &str) -> String {
+    let with_upper_case_name = |item: &str| {
+        let (listener, address) = item.split_at(item.find("://").unwrap_or(item.len()));
+        listener.to_ascii_uppercase() + address
+    };
+    if name.contains("listener") {
+        Vec::from_iter(items(value).map(with_upper_case_name)).join(",")
+    } else if table::find_for_node(name).is_some_and(|setting| setting.kind.type_code() == TYPE_LIST) {
+        Vec::from_iter(items(value)).join(",")
+    } else {
+        value.to_owned()
     }
 }
 

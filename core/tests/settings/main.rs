@@ -1,6 +1,7 @@
 //! Settings, as an operator or a client writes them.
 
 mod cluster;
+mod live;
 mod messages;
 mod page;
 mod sources;

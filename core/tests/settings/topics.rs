@@ -4,14 +4,14 @@ use quoll_core::settings::{Overrides, Settings, TopicSettings, check_topic_overr
 
 use crate::file;
 
-fn overrides(pairs: &[(&str, &str)]) -> Overrides {
+pub(crate) fn overrides(pairs: &[(&str, &str)]) -> Overrides {
     pairs.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect()
 }
 
 /// The value, source and type.
 fn describe(settings: &Settings, own: &[(&str, &str)], name: &str) -> Option<(String, i8, i8)> {
-    let found = settings.describe_topic(&overrides(own)).into_iter().find(|setting| setting.name == name)?;
-    Some((found.value.unwrap(), found.source, found.kind))
+    let found = settings.describe_new_topic(&overrides(own)).into_iter().find(|setting| setting.name == name)?;
+    Some((found.value.unwrap(), found.source as i8, found.kind))
 }
 
 #[test]

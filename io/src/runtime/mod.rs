@@ -93,6 +93,8 @@ pub trait Runtime: Sized + 'static {
     async fn remove_dir(path: &Path) -> io::Result<()>;
     /// Locks a folder without changing it. Fails with `WouldBlock` if it is locked already.
     async fn lock_dir(path: &Path) -> io::Result<Self::Lock>;
+    /// The size of a folder's file system, and how much of it this process could still fill, in bytes.
+    async fn disk_space(path: &Path) -> io::Result<(u64, u64)>;
 
     /// Looks a name or a literal address up afresh, off the shard. Never returns an empty list.
     async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>>;

@@ -1,4 +1,5 @@
-//! ApiVersions. None of Kafka's features is named, so clients keep to the original group and transaction protocols.
+//! ApiVersions. `group.version` and `transaction.version` are not named, so clients keep to the original group and
+//! transaction protocols.
 
 use quoll_core::metadata::FEATURE_LEVEL;
 use quoll_io::runtime::Runtime;
@@ -11,6 +12,8 @@ use quoll_wire::response::ReplyTo;
 use super::{Client, Hangup, Reply};
 
 const FEATURE: &str = "quoll.version";
+/// Tools tell by this which admin APIs a cluster has. Level 25 is Kafka 4.0.
+const KAFKA_RELEASE: (&str, i16) = ("metadata.version", 25);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -20,16 +23,21 @@ pub(super) async fn answer<R: Runtime>(
     if version >= 3 && !(is_valid(&request.client_software_name) && is_valid(&request.client_software_version)) {
         return ApiVersionsResponse::default().with_error_code(ResponseError::InvalidRequest.code());
     }
-    let supported = SupportedFeatureKey::default()
-        .with_name(FEATURE.into())
-        .with_min_version(1)
-        .with_max_version(FEATURE_LEVEL as i16);
+    let supported = |name: &'static str, min, max| {
+        SupportedFeatureKey::default().with_name(name.into()).with_min_version(min).with_max_version(max)
+    };
+    let finalized = |(name, level): (&'static str, i16)| {
+        FinalizedFeatureKey::default()
+            .with_name(name.into())
+            .with_min_version_level(level)
+            .with_max_version_level(level)
+    };
+    let (name, release) = KAFKA_RELEASE;
     let mut response = ApiVersionsResponse::default()
         .with_api_keys(SERVED.iter().filter(|api| client.may_use(api.key)).map(range).collect())
-        .with_supported_features(vec![supported]);
+        .with_supported_features(vec![supported(name, release, release), supported(FEATURE, 1, FEATURE_LEVEL as i16)]);
     if let Some(level) = client.shard.view().feature_level().map(|level| level as i16) {
-        let finalized = FinalizedFeatureKey::default().with_name(FEATURE.into());
-        response.finalized_features = vec![finalized.with_min_version_level(level).with_max_version_level(level)];
+        response.finalized_features = [KAFKA_RELEASE, (FEATURE, level)].map(finalized).into();
         // The level only rises, so it can be its own epoch.
         response.finalized_features_epoch = level.into();
     }

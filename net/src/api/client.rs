@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use quoll_core::ids::NodeId;
-use quoll_core::metadata::Node;
-use quoll_io::runtime::Runtime;
+use quoll_core::metadata::{Change, Node, Outcome, Refusal};
+use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::{Shard, TopicView};
 use quoll_wire::fetch;
 use quoll_wire::messages::ApiKey;
@@ -60,6 +60,19 @@ impl<R: Runtime> Client<R> {
     /// Any broker takes admin requests, so the client is told of the one that it has reached.
     pub(super) fn controller_id(&self) -> NodeId {
         self.shard.settings().node_id
+    }
+
+    /// Has the controller make those of the changes that are not refused already. The outcomes keep their order.
+    pub(super) async fn change_each(
+        &self,
+        changes: Vec<Result<Change, Refusal>>,
+        deadline: Instant,
+    ) -> Vec<Result<Outcome, Refusal>> {
+        let mut outcomes = self.shard.change(changes.iter().flatten().cloned().collect(), deadline).await.into_iter();
+        changes
+            .into_iter()
+            .map(|change| change.and_then(|_| outcomes.next().expect("each change has an outcome")))
+            .collect()
     }
 
     /// Where a client that was sent away should go (KIP-951), and the epoch there.

@@ -15,7 +15,7 @@ use quoll_wire::protocol::StrBytes;
 
 use super::{Client, deadline, mentions, text};
 
-const LEADERS_TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const LEADERS_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -51,7 +51,7 @@ pub(super) async fn answer<R: Runtime>(
 
     for (new, outcome) in accepted.iter().zip(outcomes) {
         results.push(match outcome {
-            Ok(_) => created(new, shard.settings()),
+            Ok(_) => created(new, view.settings()),
             Err(refusal) => refused(text(&new.name), refusal),
         });
         R::yield_if_needed().await;
@@ -97,13 +97,12 @@ fn shape(layout: &Layout) -> (i32, i16) {
 }
 
 fn created(new: &NewTopic, settings: &Settings) -> CreatableTopicResult {
-    let configs = settings.describe_topic(&new.overrides).into_iter().map(|setting| {
+    let configs = settings.describe_new_topic(&new.overrides).into_iter().map(|setting| {
         CreatableTopicConfigs::default()
             .with_name(setting.name.into())
             .with_value(setting.value.map(text))
             .with_read_only(setting.is_read_only)
-            .with_config_source(setting.source)
-            .with_is_sensitive(setting.is_sensitive)
+            .with_config_source(setting.source as i8)
     });
     let (partitions, replication_factor) = shape(&new.layout);
     CreatableTopicResult::default()

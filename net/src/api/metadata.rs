@@ -158,7 +158,11 @@ async fn describe<R: Runtime>(client: &Client<R>, topic: &Topic) -> MetadataResp
         .with_partitions(partitions.collect())
 }
 
-fn describe_partition<R: Runtime>(client: &Client<R>, index: i32, placement: &Placement) -> MetadataResponsePartition {
+pub(super) fn describe_partition<R: Runtime>(
+    client: &Client<R>,
+    index: i32,
+    placement: &Placement,
+) -> MetadataResponsePartition {
     let broker = |node: NodeId| BrokerId(node.0);
     let mut partition = MetadataResponsePartition::default()
         .with_partition_index(index)

@@ -1,23 +1,34 @@
 //! The Kafka APIs, one to a file. `quoll_wire::api::SERVED` has their versions.
 
+mod alter_configs;
 mod api_versions;
 mod client;
+mod create_partitions;
 mod create_topics;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
+mod describe_configs;
+mod describe_log_dirs;
+mod describe_quorum;
+mod describe_topic_partitions;
+mod elect_leaders;
 mod fetch;
+mod incremental_alter_configs;
 mod init_producer_id;
+mod list_config_resources;
 mod list_offsets;
 mod metadata;
 mod offset_for_leader_epoch;
 pub(crate) mod produce;
+mod resources;
 
 use std::collections::BTreeMap;
 use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
+use quoll_core::metadata::Refusal;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::Grant;
 use quoll_wire::messages::ApiKey;
@@ -74,12 +85,21 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
     }
     match request.head.key {
         ApiKey::Fetch => Ok(fetch::answer(client, to, request.decode()?, request.frame_bytes).await),
+        ApiKey::AlterConfigs => reply!(alter_configs),
         ApiKey::ApiVersions => reply!(api_versions),
+        ApiKey::CreatePartitions => reply!(create_partitions),
         ApiKey::CreateTopics => reply!(create_topics),
         ApiKey::DeleteRecords => reply!(delete_records),
         ApiKey::DeleteTopics => reply!(delete_topics),
         ApiKey::DescribeCluster => reply!(describe_cluster),
+        ApiKey::DescribeConfigs => reply!(describe_configs),
+        ApiKey::DescribeLogDirs => reply!(describe_log_dirs),
+        ApiKey::DescribeQuorum => reply!(describe_quorum),
+        ApiKey::DescribeTopicPartitions => reply!(describe_topic_partitions),
+        ApiKey::ElectLeaders => reply!(elect_leaders),
+        ApiKey::IncrementalAlterConfigs => reply!(incremental_alter_configs),
         ApiKey::InitProducerId => reply!(init_producer_id),
+        ApiKey::ListConfigResources => reply!(list_config_resources),
         ApiKey::ListOffsets => reply!(list_offsets),
         ApiKey::Metadata => Reply::new(to, &Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
@@ -93,6 +113,11 @@ fn deadline<R: Runtime>(timeout_ms: i32) -> Instant {
 
 fn text(text: impl Into<String>) -> StrBytes {
     StrBytes::from_string(text.into())
+}
+
+/// The error code and message of an answer.
+fn verdict<T>(outcome: Result<T, Refusal>) -> (i16, Option<StrBytes>) {
+    outcome.map_or_else(|refusal| (refusal.code, Some(text(refusal.message))), |_| (0, None))
 }
 
 /// The epoch that a client thinks is current, unless it asks for no check.

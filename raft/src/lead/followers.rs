@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{LogIndex, NodeId};
 use quoll_core::metadata::Member;
 use quoll_io::runtime::{Instant, Runtime};
@@ -24,7 +25,31 @@ pub(crate) struct Follower {
     pub(super) is_catching_up: bool,
 }
 
+/// One member of a group, for operators.
+#[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
+pub struct Standing {
+    pub member: Member,
+    pub is_voter: bool,
+    /// The last entry that it is known to have flushed.
+    pub flushed: LogIndex,
+    pub is_reachable: bool,
+    pub keeps_up: bool,
+}
+
 impl<R: Runtime> Group<R> {
+    /// Of every member, or `None` unless this replica leads.
+    pub fn standings(&self) -> Option<Vec<Standing>> {
+        let (replica, now) = (self.replica.borrow(), R::now());
+        let standing = |member: &Member| Standing {
+            member: *member,
+            is_voter: replica.membership.voters.contains(member),
+            flushed: replica.matched(member),
+            is_reachable: replica.can_reach(member),
+            keeps_up: replica.keeps_up(member, now),
+        };
+        replica.is_serving().then(|| replica.membership.members().map(standing).collect())
+    }
+
     /// While leading: how many voters are in sync.
     pub fn in_sync_count(&self) -> usize {
         self.replica.borrow().announced.as_ref().map_or(0, |announced| announced.in_sync.len())

@@ -14,6 +14,7 @@ use raft::eraftpb::{Message, MessageType};
 pub(crate) use self::catch_up::Errand;
 use self::confirm::Confirmations;
 pub(crate) use self::followers::Follower;
+pub use self::followers::Standing;
 use self::moves::Moves;
 use crate::election::Candidacy;
 use crate::group::{Group, Machine, Replica};

@@ -6,7 +6,7 @@ use quoll_core::metadata::Member;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::Kind;
 
-use crate::group::Replica;
+use crate::group::{Group, Replica};
 use crate::link::STEADY_AFTER;
 use crate::membership::Step;
 use crate::storage::to_raft;
@@ -19,6 +19,8 @@ const HANDOVER_PAUSE: Duration = Duration::from_secs(3);
 pub(super) struct Moves {
     pub(super) handover: Option<Handover>,
     next_handover_at: Instant,
+    /// An operator wants the preferred replica to lead.
+    is_asked: bool,
     settled: Option<u32>,
     /// A revision that is settled, of which the machine has yet to hear.
     pub(super) unreported: Option<u32>,
@@ -32,7 +34,23 @@ pub(super) struct Handover {
 
 impl Moves {
     pub(super) fn new(now: Instant) -> Self {
-        Self { handover: None, next_handover_at: now + HANDOVER_PAUSE, settled: None, unreported: None }
+        Self {
+            handover: None,
+            next_handover_at: now + HANDOVER_PAUSE,
+            is_asked: false,
+            settled: None,
+            unreported: None,
+        }
+    }
+}
+
+impl<R: Runtime> Group<R> {
+    /// Makes one attempt, if this replica leads and the first voter of the placement keeps up with it.
+    pub fn hand_over_to_preferred(&self) {
+        self.change(|replica| {
+            replica.lead.iter_mut().for_each(|lead| lead.moves.is_asked = true);
+            replica.rouse();
+        });
     }
 }
 
@@ -40,7 +58,9 @@ impl<R: Runtime> Replica<R> {
     /// Returns whether nothing is left to do, until a link or the placement changes.
     pub(super) fn make_moves(&mut self, now: Instant) -> bool {
         let step = self.membership.step_towards(&self.placement, &self.me, |member| self.keeps_up(member, now));
-        let successor = if step == Step::HandOver { self.successor() } else { self.wanted_successor() };
+        let is_asked = self.lead.as_mut().is_some_and(|lead| std::mem::take(&mut lead.moves.is_asked));
+        let asked_for = self.successor().filter(|to| is_asked && self.placement.voters.first() == Some(to));
+        let successor = if step == Step::HandOver { self.successor() } else { asked_for.or(self.wanted_successor()) };
         let Some(moves) = self.lead.as_mut().map(|lead| &mut lead.moves) else { return false };
         moves.handover.take_if(|handover| handover.deadline <= now);
         if moves.handover.is_some() || self.node.raft.has_pending_conf() {
@@ -57,7 +77,7 @@ impl<R: Runtime> Replica<R> {
             (moves.settled, moves.unreported) = (Some(revision), Some(revision));
         }
         let Some(to) = successor else { return true };
-        if moves.next_handover_at <= now || self.host.is_retiring.get() {
+        if moves.next_handover_at <= now || asked_for.is_some() || self.host.is_retiring.get() {
             moves.handover = Some(Handover { to, deadline: now + HANDOVER_TIMEOUT, is_sent: false });
             moves.next_handover_at = now + HANDOVER_TIMEOUT + HANDOVER_PAUSE;
             self.continue_handover();

@@ -37,6 +37,10 @@ pub(crate) enum Purpose {
     Snapshot,
     /// To have the controller make changes.
     Change,
+    /// To have leaders hand over to their preferred replicas.
+    HandOver,
+    /// To ask the controller's leader how far its replicas are.
+    Quorum,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -167,6 +171,8 @@ impl<R: Runtime> Shard<R> {
             Purpose::Link => Err(self.accept_link(channel, &caller).await),
             Purpose::Snapshot => self.host.receive_snapshot(channel, caller.remote).await,
             Purpose::Change => self.serve_changes(channel).await,
+            Purpose::HandOver => self.serve_handovers(channel).await,
+            Purpose::Quorum => self.serve_quorum(channel).await,
         }
     }
 

@@ -1,5 +1,6 @@
 //! This node's replica of the controller group, on shard 0: it applies metadata records and publishes the result.
 
+mod quorum;
 mod requests;
 
 use std::cell::{Cell, RefCell};
@@ -11,12 +12,13 @@ use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
 use event_listener::Event;
 use quoll_core::ids::{LogIndex, Offset, Term};
-use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, Outcome, Record, Refusal};
+use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, NodeOverrides, Outcome, Record, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind};
 use quoll_io::{encode, until};
 use quoll_raft::{Group, Machine, NotLeader, Unreadable};
 
+pub use self::quorum::Quorum;
 use crate::shard::Shard;
 
 pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
@@ -24,6 +26,7 @@ pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
 #[derive(BorshSerialize, BorshDeserialize)]
 enum Saved {
     V1(Arc<Metadata>),
+    V2(Arc<Metadata>, NodeOverrides),
 }
 
 pub(crate) struct Controller<R: Runtime> {
@@ -168,11 +171,16 @@ impl<R: Runtime> Machine for Controller<R> {
     }
 
     fn save(&self) -> Vec<u8> {
-        encode(&Saved::V1(self.metadata.borrow().clone()))
+        let metadata = self.metadata.borrow();
+        encode(&Saved::V2(metadata.clone(), metadata.node_overrides.clone()))
     }
 
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
-        let Saved::V1(metadata) = borsh::from_slice(saved)?;
+        let (mut metadata, node_overrides) = match borsh::from_slice(saved)? {
+            Saved::V1(metadata) => (metadata, NodeOverrides::new()),
+            Saved::V2(metadata, node_overrides) => (metadata, node_overrides),
+        };
+        Arc::make_mut(&mut metadata).node_overrides = node_overrides;
         self.metadata.replace(metadata);
         self.on_new_metadata();
         Ok(())

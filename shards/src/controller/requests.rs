@@ -126,10 +126,10 @@ impl<R: Runtime> Shard<R> {
     }
 }
 
-/// The first attempt may be what deleted the topic.
+/// The first attempt may be what deleted the topic, or added the partitions.
 fn forgive_repeats(changes: &[Change], (mut outcomes, index): Decided) -> Decided {
     for (change, outcome) in changes.iter().zip(&mut outcomes) {
-        if matches!(change, Change::DeleteTopic(_)) {
+        if outcome.as_ref().is_err_and(|refusal| change.is_refused_as_made(refusal)) {
             *outcome = Ok(Outcome::Done);
         }
     }

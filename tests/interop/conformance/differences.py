@@ -25,12 +25,46 @@ DIFFERENCES = [
     ),
     Difference(
         "ApiVersions/*_features*",
-        "Kafka's feature levels stand for APIs and record formats that Quoll does not have. It has one of its own.",
+        "Most of Kafka's feature levels stand for APIs that Quoll does not have. It has one of its own.",
     ),
     Difference(
         "CreateTopics/*/configs/min.insync.replicas/config_source",
         "Kafka stores this default as a cluster setting, for its eligible leader replicas. Raft needs none.",
         values=((3, 5),),
+    ),
+    Difference(
+        "DescribeConfigs/*/configs/min.insync.replicas/config_source",
+        "The same cluster setting.",
+        values=((3, 5),),
+    ),
+    Difference(
+        "DescribeConfigs/*/configs/min.insync.replicas/synonyms/*",
+        "The same cluster setting.",
+    ),
+    Difference(
+        "DescribeConfigs/*/configs/node.id/synonyms/node.id again",
+        "Only in Quoll does node.id have a default.",
+    ),
+    Difference(
+        "DescribeConfigs/*/error_message",
+        "Quoll says which topic is missing.",
+        values=(("", "<text>"),),
+    ),
+    Difference(
+        "CreatePartitions/*/error_message",
+        "The same.",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "DescribeConfigs/*/documentation",
+        "Each broker explains its settings in its own words.",
+        case="test_documentation*",
+    ),
+    Difference(
+        "*AlterConfigs/*/error_*",
+        "Kafka stores a broker setting that it does not know, and resizes thread pools that Quoll does not have.",
+        case="test_a_broker_setting_that_only_kafka_takes*",
+        values=((0, 42), (None, "<text>")),
     ),
     Difference(
         "Produce/*/error_code",

@@ -1,7 +1,7 @@
 """A case's connection to one broker, which keeps a transcript of the answers.
 
-The transcript masks only what two correct brokers cannot agree on: ids, ports, clocks, the wording
-of messages, and the order of lists that Kafka takes from hash tables.
+The transcript masks only what two correct brokers cannot agree on: ids, ports, clocks, files, the
+wording of messages, and the order of lists that Kafka takes from hash tables.
 """
 
 import contextlib
@@ -16,6 +16,8 @@ from harness.raw import RawClient, Topic
 UNKNOWN_ID = UUID(int=0xABCDEF)
 # A list of structures that have one of these fields becomes a table keyed by it.
 KEYS = ("api_key", "node_id", "broker_id", "name", "topic", "topic_id", "partition_index", "partition", "index")
+# What depends on a broker's own files.
+MEASURES = ("log_dir", "partition_size", "total_bytes", "usable_bytes")
 RUNS = itertools.count()
 
 
@@ -103,6 +105,8 @@ class Peer(RawClient):
             return self._masked("batches", read_batches(value))
         if isinstance(value, UUID) and value not in (NO_ID, UNKNOWN_ID):
             return self._masked("", f"<id of {self.topic_names.get(value, 'a new topic')}>")
+        if field in MEASURES and value and (isinstance(value, str) or value > 0):
+            return "<measured>"
         if isinstance(value, str):
             if value and (field.endswith("error_message") or field == "cluster_id"):
                 return "<text>"

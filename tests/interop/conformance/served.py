@@ -14,7 +14,18 @@ SERVED = {
     "InitProducerId": range(6),
     "OffsetForLeaderEpoch": range(2, 5),
     "DescribeCluster": range(3),
+    "DescribeConfigs": range(1, 5),
+    "AlterConfigs": range(3),
+    "IncrementalAlterConfigs": range(2),
+    "ListConfigResources": range(2),
+    "CreatePartitions": range(4),
+    "DescribeTopicPartitions": range(1),
+    "DescribeLogDirs": range(1, 5),
+    "ElectLeaders": range(3),
+    "DescribeQuorum": range(3),
 }
+# Older versions that Kafka 4 has dropped. Their cases run on Quoll alone.
+OLDEST = {"DescribeConfigs": 0}
 
 
 def versions(api, first=0, last=None):

@@ -1,4 +1,6 @@
-from conformance.served import SERVED, table, versions
+import pytest
+
+from conformance.served import OLDEST, SERVED, table, versions
 from harness import errors
 from harness.codec import schema
 from harness.connection import Connection, framed, request_header
@@ -10,8 +12,12 @@ def ranges(answer):
     return {each.api_key: range(each.min_version, each.max_version + 1) for each in answer.api_keys}
 
 
+def key_of(api):
+    return schema(f"{api}Request")["apiKey"]
+
+
 def served_by_key():
-    served = {schema(f"{api}Request")["apiKey"]: each for api, each in SERVED.items()}
+    served = {key_of(api): each for api, each in SERVED.items()}
     # Old librdkafka compresses only if Produce 0 is advertised.
     return {**served, 0: range(served[0].stop)}
 
@@ -28,15 +34,17 @@ def test_nothing_is_advertised_without_cases(broker):
     with Connection(broker.port) as connection:
         advertised = ranges(connection.call("ApiVersions", 0))
     if broker.kind == "quoll":
-        assert advertised == served_by_key()
+        older = {key_of(api): range(oldest, SERVED[api].stop) for api, oldest in OLDEST.items()}
+        assert advertised == served_by_key() | older
     else:
         assert advertised.keys() > served_by_key().keys()
 
 
 @versions("ApiVersions", 3)
-def test_the_feature_level_is_supported_and_finalized(peer, version):
+@pytest.mark.parametrize("ours", ["metadata.version", "quoll.version"])
+def test_the_feature_level_is_supported_and_finalized(peer, version, ours):
     answer = peer.call("ApiVersions", version, **SOFTWARE)
-    name = peer.either(kafka="metadata.version", quoll="quoll.version")
+    name = peer.either(kafka="metadata.version", quoll=ours)
     (supported,) = (each for each in answer.supported_features if each.name == name)
     (finalized,) = (each for each in answer.finalized_features if each.name == name)
     assert 1 <= supported.min_version <= finalized.min_version_level == finalized.max_version_level

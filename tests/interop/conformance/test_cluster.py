@@ -8,7 +8,7 @@ from conformance.served import versions
 from harness import errors
 from harness.batches import batch
 from harness.cluster import IDS, Cluster, assigned, await_brokers, await_layout, await_on, create_topic, rack
-from harness.raw import EARLIEST, LATEST, RawClient, new_topic, offsets_of
+from harness.raw import BROKER, EARLIEST, LATEST, QUORUM, TOPIC, UNCLEAN, RawClient, new_topic, offsets_of
 
 # Node 1 leads partition 0, follows in partition 1, and has no part in partition 2.
 LAYOUT = [(1, 3), (2, 1), (3, 2)]
@@ -188,6 +188,54 @@ def test_any_node_takes_admin_writes(peer, node_id):
         assert node.new_producer_id() != peer.new_producer_id()
 
 
+@pytest.mark.parametrize("node_id", IDS)
+def test_any_node_changes_a_topic_for_all(peer, node_id):
+    topic, nodes = create(peer), peer.broker.nodes.values()
+    with peer.another(node_id) as node:
+        assert node.alter(TOPIC, topic.name, {"max.message.bytes": "100"}).error_code == errors.NONE
+        assert node.grow(topic.name, 4, [(1,)]).error_code == errors.INVALID_REPLICA_ASSIGNMENT
+        assert node.grow(topic.name, 5, [(1, 2), (3, 1)]).error_code == errors.NONE
+    await_layout(nodes, topic, [*LAYOUT, (1, 2), (3, 1)])
+    assert peer.produce(topic, batch(bytes(200)), index=3).error_code == errors.MESSAGE_TOO_LARGE
+
+
+def test_a_brokers_setting_is_its_own_and_the_clusters_is_everyones(peer):
+    nodes, name = peer.broker.nodes, "log.cleaner.delete.retention.ms"
+
+    def await_values(values):
+        for node, value in zip(nodes.values(), values, strict=True):
+            own = str(node.id)
+            await_on([node], lambda raw, own=own, value=value: raw.setting(BROKER, own, name).value == value, value)
+
+    assert peer.alter(BROKER, "", {name: "5"}).error_code == errors.NONE
+    assert peer.alter(BROKER, "1", {name: "6"}).error_code == errors.NONE
+    assert peer.alter(BROKER, "2", {name: "7"}).error_code == errors.INVALID_REQUEST
+    await_values(["6", "5", "5"])
+    for resource in ("", "1"):
+        peer.alter(BROKER, resource, {name: None})
+    await_values(["86400000"] * 3)
+
+
+def test_log_dirs_has_only_this_nodes_replicas(peer):
+    wanted = [{"topic": shared(peer).name, "partitions": [LED, FOLLOWED, FOREIGN]}]
+    ((topic,),) = (each.topics for each in peer.call("DescribeLogDirs", 4, topics=wanted).results)
+    assert sorted(each.partition_index for each in topic.partitions if each.partition_size > 0) == [LED, FOLLOWED]
+
+
+def test_every_node_describes_the_same_quorum(peer):
+    leaders = set()
+    for node_id in IDS:
+        with peer.another(node_id) as node:
+            with node.unrecorded():
+                answer = node.call("DescribeQuorum", 2, topics=QUORUM)
+            (quorum,) = answer.topics[0].partitions
+            leaders.add(quorum.leader_id)
+            voters = sorted(each.replica_id for each in quorum.current_voters)
+            assert voters == sorted(each.node_id for each in answer.nodes if each.listeners) == list(IDS)
+            node.record("DescribeQuorum", {"voters": voters, "observers": quorum.observers})
+    assert len(leaders) == 1
+
+
 @contextlib.contextmanager
 def without_node_3(peer):
     nodes = peer.broker.nodes
@@ -214,6 +262,10 @@ def test_with_a_node_down(peer):
         assert (kept.offline_replicas, moved.offline_replicas, moved.replica_nodes) == ([3], [3], [3, 2, 1])
         assert peer.describe(lost.name).partitions[0].error_code == errors.LEADER_NOT_AVAILABLE
         assert peer.produce(lost, batch(b"v")).error_code == errors.NOT_LEADER_OR_FOLLOWER
+        assert peer.elect(topic.name, 1).error_code == errors.PREFERRED_LEADER_NOT_AVAILABLE
+        assert peer.elect(topic.name, 1, UNCLEAN).error_code == errors.ELECTION_NOT_NEEDED
+        assert peer.elect(lost.name, 0).error_code == errors.PREFERRED_LEADER_NOT_AVAILABLE
+        assert peer.elect(lost.name, 0, UNCLEAN).error_code == errors.ELIGIBLE_LEADERS_NOT_AVAILABLE
         assert len(peer.call("DescribeCluster", 2).brokers) == 2
         assert len(peer.call("DescribeCluster", 2, include_fenced_brokers=True).brokers) == 3
 

@@ -2,7 +2,7 @@
 
 import struct
 
-from conformance.served import SERVED, table
+from conformance.served import OLDEST, SERVED, table
 from harness import errors
 from harness.batches import batch
 from harness.codec import uvarint
@@ -51,7 +51,7 @@ def test_a_malformed_frame_closes_that_connection_only(peer, data):
 @table(
     "api, version",
     {f"{api} 99": (api, 99) for api in SERVED if api != "ApiVersions"}
-    | {f"{api} {each[0] - 1}": (api, each[0] - 1) for api, each in SERVED.items() if each[0]},
+    | {f"{api} {each[0] - 1}": (api, each[0] - 1) for api, each in SERVED.items() if each[0] and api not in OLDEST},
 )
 def test_an_unsupported_version_closes_the_connection(peer, api, version):
     peer.send(api, version, **({"acks": 1} if api == "Produce" else {}))

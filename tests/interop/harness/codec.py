@@ -109,6 +109,10 @@ class Message:
     def _is_compact(self, field):
         return self.flexible and field.get("flexibleVersions") != "none"
 
+    def _is_optional(self, field, kind):
+        """Whether a structure has a byte before it that says if it is there. An array's elements never do."""
+        return kind == field["type"] and covers(field.get("nullableVersions", "none"), self.version)
+
     def _members(self, field, kind):
         return field.get("fields") or self.shared[kind]["fields"]
 
@@ -151,7 +155,8 @@ class Message:
         if kind == "uuid":
             return value.bytes
         if kind not in ("string", "bytes", "records") and not kind.startswith("[]"):
-            return self._encode_struct(self._members(field, kind), value)
+            marker = (b"\xff" if value is None else b"\x01") if self._is_optional(field, kind) else b""
+            return marker if value is None else marker + self._encode_struct(self._members(field, kind), value)
         if isinstance(value, str):
             value = value.encode()
         length = -1 if value is None else len(value)
@@ -184,6 +189,8 @@ class Message:
         if kind == "uuid":
             return uuid.UUID(bytes=reader.take(16))
         if kind not in ("string", "bytes", "records") and not kind.startswith("[]"):
+            if self._is_optional(field, kind) and reader.take(1) != b"\x01":
+                return None
             return self._decode_struct(self._members(field, kind), reader)
         if self._is_compact(field):
             length = reader.uvarint() - 1

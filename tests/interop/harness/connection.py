@@ -65,13 +65,16 @@ class Connection:
 
     def receive(self):
         api, version, correlation_id = self.awaited.popleft()
-        reader = Reader(self._read(int.from_bytes(self._read(4))))
+        reader = Reader(self.receive_frame())
         message = Message(f"{api}Response", version)
         header = Message("ResponseHeader", int(message.flexible and api != "ApiVersions"))
         assert header.decode(reader).correlation_id == correlation_id
         answer = message.decode(reader)
         assert not reader.read(), f"bytes follow the {api} response"
         return answer
+
+    def receive_frame(self):
+        return self._read(int.from_bytes(self._read(4)))
 
     def is_silent(self, seconds=0.2):
         return not select.select([self.socket], [], [], seconds)[0]

@@ -7,6 +7,10 @@ from harness.batches import read_batches
 from harness.connection import Connection, eventually
 
 LATEST, EARLIEST, MAX_TIMESTAMP, EARLIEST_LOCAL, LATEST_TIERED = -1, -2, -3, -4, -5
+TOPIC, BROKER = 2, 4
+SET, DELETE, APPEND, SUBTRACT = range(4)
+PREFERRED, UNCLEAN = range(2)
+QUORUM = [{"topic_name": "__cluster_metadata", "partitions": [{"partition_index": 0}]}]
 
 
 @dataclass
@@ -35,6 +39,16 @@ def new_topic(name, partitions=1, factor=1, configs=None, **fields):
         "configs": [{"name": key, "value": value} for key, value in (configs or {}).items()],
         **fields,
     }
+
+
+def edits(kind, name, configs):
+    """One resource of an IncrementalAlterConfigs request. A value is text, None to delete, or (operation, text)."""
+
+    def edit(key, value):
+        operation, text = value if isinstance(value, tuple) else (DELETE if value is None else SET, value)
+        return {"name": key, "config_operation": operation, "value": text}
+
+    return {"resource_type": kind, "resource_name": name, "configs": [edit(*each) for each in configs.items()]}
 
 
 def records_of(partition):
@@ -102,6 +116,32 @@ class RawClient(Connection):
         answer = self.call("DeleteRecords", version, topics=topics, timeout_ms=10_000)
         ((partition,),) = (each.partitions for each in answer.topics)
         return partition
+
+    def settings(self, kind, name, keys=None, version=4, **fields):
+        resource = {"resource_type": kind, "resource_name": name, "configuration_keys": keys}
+        (result,) = self.call("DescribeConfigs", version, resources=[resource], **fields).results
+        return result
+
+    def setting(self, kind, name, key):
+        (found,) = self.settings(kind, name, [key], include_synonyms=True).configs
+        return found
+
+    def alter(self, kind, name, configs, version=1, **fields):
+        answer = self.call("IncrementalAlterConfigs", version, resources=[edits(kind, name, configs)], **fields)
+        (result,) = answer.responses
+        return result
+
+    def grow(self, name, count, layout=None, version=3, **fields):
+        assignments = None if layout is None else [{"broker_ids": list(ids)} for ids in layout]
+        topics = [{"name": name, "count": count, "assignments": assignments}]
+        (result,) = self.call("CreatePartitions", version, topics=topics, timeout_ms=10_000, **fields).results
+        return result
+
+    def elect(self, name, index, election_type=PREFERRED, version=2):
+        wanted = [{"topic": name, "partitions": [index]}]
+        answer = self.call("ElectLeaders", version, election_type=election_type, topic_partitions=wanted)
+        ((result,),) = (each.partition_result for each in answer.replica_election_results)
+        return result
 
     def new_producer_id(self):
         """Kafka asks for a retry until it has fetched its first block of ids."""

@@ -3,6 +3,7 @@
 //! To add one, describe it in the file of its family and list it in [`SERVED`]. The tests then compare its layouts
 //! with the codec at every version.
 
+mod admin;
 mod cluster;
 mod records;
 mod topics;
@@ -25,7 +26,16 @@ pub const SERVED: &[Api] = &[
     topics::DELETE_RECORDS,
     records::INIT_PRODUCER_ID,
     records::OFFSET_FOR_LEADER_EPOCH,
+    admin::DESCRIBE_CONFIGS,
+    admin::ALTER_CONFIGS,
+    admin::DESCRIBE_LOG_DIRS,
+    admin::CREATE_PARTITIONS,
+    admin::ELECT_LEADERS,
+    admin::INCREMENTAL_ALTER_CONFIGS,
+    admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
+    admin::LIST_CONFIG_RESOURCES,
+    admin::DESCRIBE_TOPIC_PARTITIONS,
 ];
 
 #[derive(Clone, Copy, Debug)]

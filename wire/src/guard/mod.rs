@@ -101,6 +101,11 @@ impl<'a> Walk<'a> {
                         self.count_elements(count)?;
                         self.repeat(element, count)?;
                     }
+                    // The codec takes any other byte for null.
+                    Step::Optional(present) => {
+                        let times = usize::from(self.chunk()? == [1]);
+                        self.repeat(present, times)?;
+                    }
                     Step::Tags(known) => match self.rest {
                         [0, rest @ ..] => self.rest = rest,
                         _ => self.tags(known)?,

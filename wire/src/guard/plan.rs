@@ -15,6 +15,7 @@ pub(super) enum Step {
         count: Prefix,
         element: Plan,
     },
+    Optional(Plan),
     /// The tagged fields that end a struct, with those that the codec knows.
     Tags(Vec<(u32, Plan)>),
 }
@@ -64,6 +65,7 @@ impl Plan {
                 self.0.push(Step::Array { name, count: version.prefix(Prefix::I32), element });
             }
             Kind::Struct(schema) => self.add_struct(schema, version),
+            Kind::Optional(present) => self.0.push(Step::Optional(Self::of(name, present, version))),
         }
     }
 

@@ -24,13 +24,17 @@ pub(crate) enum Kind {
     Bytes,
     Array(&'static Kind),
     Struct(Schema),
+    /// A struct after a byte that says whether it is there.
+    Optional(&'static Kind),
 }
 
 /// Writes a [`Schema`]. Each field is `name(versions) #tag: kind`, where the versions are a pattern and both they and
-/// the tag are optional. A kind is the name of a plain [`Kind`], `[kind]` for an array, or `{ fields }` for a struct.
+/// the tag are optional. A kind is the name of a plain [`Kind`], `[kind]` for an array, `{ fields }` for a struct,
+/// or `({ fields })` for a struct that may be null.
 macro_rules! fields {
     (@kind [$element:tt]) => { $crate::guard::Kind::Array(&fields!(@kind $element)) };
     (@kind { $($fields:tt)* }) => { $crate::guard::Kind::Struct(fields!($($fields)*)) };
+    (@kind ($present:tt)) => { $crate::guard::Kind::Optional(&fields!(@kind $present)) };
     (@kind $plain:ident) => { $crate::guard::Kind::$plain };
     (@versions) => { |_| true };
     (@versions $versions:pat) => { |version| matches!(version, $versions) };

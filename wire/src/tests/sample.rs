@@ -74,6 +74,11 @@ impl Sampler {
             }
             Kind::Array(element) => (0..self.length(out, 4, 3)).for_each(|_| self.value(out, element)),
             Kind::Struct(schema) => self.structure(out, schema),
+            Kind::Optional(_) if self.random.r#gen() => out.put_i8(-1),
+            Kind::Optional(present) => {
+                out.push(1);
+                self.value(out, present);
+            }
         }
     }
 

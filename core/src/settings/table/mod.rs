@@ -9,7 +9,7 @@ pub(super) use families::FAMILIES;
 pub(super) use node::NODE;
 pub(super) use topic::TOPIC;
 
-use super::kind::Kind;
+use super::kind::{Kind, TYPE_INT};
 
 pub(super) struct Setting {
     pub(super) name: &'static str,
@@ -72,6 +72,15 @@ impl Fallback {
             _ => value.to_owned(),
         }
     }
+
+    pub(super) fn convert_back(&self, value: &str) -> String {
+        value.parse::<i64>().map_or_else(|_| value.to_owned(), |number| (number / self.scale).to_string())
+    }
+
+    /// Kafka counts hours and minutes in 32 bits.
+    pub(super) fn type_code(&self, of: &Setting) -> i8 {
+        if self.scale > 1 { TYPE_INT } else { of.kind.type_code() }
+    }
 }
 
 /// The node setting of this name, or the topic setting that it gives the default of.
@@ -82,6 +91,14 @@ pub(super) fn find_for_node(name: &str) -> Option<&'static Setting> {
 
 pub(super) fn find_for_topic(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.name == name)
+}
+
+/// A node setting that clients may change, with the topic setting that it gives the default of. As in Kafka, only the
+/// first of several fallbacks is one.
+pub(super) fn find_live(name: &str) -> Option<(&'static str, &'static Setting)> {
+    TOPIC
+        .iter()
+        .find_map(|setting| Some((setting.fallbacks().first().filter(|first| first.name == name)?.name, setting)))
 }
 
 /// The first family that has this name.

@@ -105,7 +105,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "How many fetch sessions are kept. Each shard has an equal share, rounded up."),
     node("producer.id.expiration.ms", Int(1), "86400000", Works,
         "How long a partition remembers an idempotent producer that has gone quiet."),
-    node("max.request.partition.size.limit", Int(1), "2000", Pending,
+    node("max.request.partition.size.limit", Int(1), "2000", Works,
         "The most partitions in one page of a topic's description."),
     node("replica.selector.class", OneOf(&[RACK_SELECTOR, LEADER_SELECTOR]), RACK_SELECTOR, Works,
         "Whether a consumer with `client.rack` reads from a replica in that rack, or always from the leader."),

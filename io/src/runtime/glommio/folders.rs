@@ -30,6 +30,11 @@ pub(super) fn sync(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
+pub(super) fn space(folder: &Path) -> io::Result<(u64, u64)> {
+    let disk = rustix::fs::statvfs(folder)?;
+    Ok((disk.f_blocks.saturating_mul(disk.f_frsize), disk.f_bavail.saturating_mul(disk.f_frsize)))
+}
+
 pub(super) fn lock(folder: &Path) -> io::Result<Lock> {
     let folder = File::open(folder)?;
     folder.try_lock()?;

@@ -133,6 +133,10 @@ impl Runtime for Glommio {
         FILE_WORK.run_on(path, folders::lock).await
     }
 
+    async fn disk_space(path: &Path) -> io::Result<(u64, u64)> {
+        FILE_WORK.run_on(path, folders::space).await
+    }
+
     async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         if let Ok(address) = host.parse::<IpAddr>() {
             return Ok(vec![SocketAddr::new(address, port)]);

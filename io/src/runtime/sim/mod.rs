@@ -147,6 +147,11 @@ impl Runtime for Sim {
         on_path(path, Folders::lock).await
     }
 
+    /// A simulated disk has no size.
+    async fn disk_space(_: &Path) -> io::Result<(u64, u64)> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
     async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {
         if let Ok(address) = host.parse::<IpAddr>() {
             return Ok(vec![SocketAddr::new(address, port)]);

@@ -66,6 +66,13 @@ impl<R: Runtime> Log<R> {
         self.state.borrow().image.descriptor.clone()
     }
 
+    /// What its segments hold, and the entries that are on their way there.
+    pub fn size_bytes(&self) -> u64 {
+        let state = self.state.borrow();
+        let unstored: usize = state.tail_after(state.image.stored.index).map(Entry::frame_bytes).sum();
+        state.image.segments.iter().map(|segment| segment.len).sum::<u64>() + unstored as u64
+    }
+
     pub fn is_removed(&self) -> bool {
         self.state.borrow().is_removed
     }

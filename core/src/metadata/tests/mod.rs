@@ -1,3 +1,5 @@
+mod admin;
+
 use std::collections::BTreeSet;
 
 use quoll_wire::ResponseError::*;

@@ -1,0 +1,71 @@
+//! What the APIs for settings have in common: naming a topic or a broker, and changing its settings.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use quoll_core::ids::NodeId;
+use quoll_core::metadata::{Change, Edit, NewSettings, Outcome, Refusal, Resource};
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError::InvalidRequest;
+use quoll_wire::protocol::StrBytes;
+
+use super::{Client, mentions};
+
+pub(super) const TOPIC: i8 = 2;
+pub(super) const BROKER: i8 = 4;
+/// Brokers' loggers, client metrics and groups. Kafka has settings for these, and we have none.
+pub(super) const OTHER_KINDS: [i8; 3] = [8, 16, 32];
+
+/// These requests name no timeout, and clients give up after 30 s.
+const ALTER_TIMEOUT: Duration = Duration::from_secs(15);
+
+/// One resource of a request. An edit is refused if the request's fields make no sense.
+pub(super) struct Wanted<'a> {
+    pub(super) kind: i8,
+    pub(super) name: &'a StrBytes,
+    pub(super) edits: Vec<(&'a StrBytes, Result<Edit, &'static str>)>,
+}
+
+/// A broker answers only for itself and for the whole cluster, whose name is empty.
+pub(super) fn resource<R: Runtime>(client: &Client<R>, kind: i8, name: &str) -> Result<Resource, Refusal> {
+    let me = client.shard.settings().node_id;
+    let reason = match kind {
+        TOPIC => return Ok(Resource::Topic(name.to_owned())),
+        BROKER if name.is_empty() => return Ok(Resource::Node(None)),
+        BROKER if name.parse().map(NodeId) == Ok(me) => return Ok(Resource::Node(Some(me))),
+        BROKER => {
+            format!("This is broker {me}. It answers for that id and for the empty name, not for \"{name:.100}\".")
+        }
+        _ => format!("Only topics and brokers have settings in Quoll, and the resource type is {kind}."),
+    };
+    Err(Refusal::new(InvalidRequest, reason))
+}
+
+pub(super) fn value(value: &Option<StrBytes>) -> Result<String, &'static str> {
+    value.as_ref().map(StrBytes::to_string).ok_or("has no value")
+}
+
+/// Changes each resource whole or not at all.
+pub(super) async fn alter<R: Runtime>(
+    client: &Client<R>,
+    wanted: Vec<Wanted<'_>>,
+    replaces_all: bool,
+    validate_only: bool,
+) -> Vec<Result<Outcome, Refusal>> {
+    let mentions = mentions(wanted.iter().map(|one| (one.kind, one.name)));
+    let parse = |Wanted { kind, name, edits: listed }| {
+        if mentions[&(kind, name)] > 1 {
+            return Err(Refusal::new(InvalidRequest, "The request names this resource more than once."));
+        }
+        let mut edits = BTreeMap::new();
+        for (setting, edit) in listed {
+            let refusal = |fault| Refusal::new(InvalidRequest, format!("The setting {:.100} {fault}.", &**setting));
+            if edits.insert(setting.to_string(), edit.map_err(refusal)?).is_some() {
+                return Err(refusal("is named more than once"));
+            }
+        }
+        let resource = resource(client, kind, name)?;
+        Ok(Change::Configure(NewSettings { resource, edits, replaces_all, validate_only }))
+    };
+    client.change_each(wanted.into_iter().map(parse).collect(), R::now() + ALTER_TIMEOUT).await
+}

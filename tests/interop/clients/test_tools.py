@@ -1,0 +1,109 @@
+"""Kafka's own command-line tools, on three nodes. Each call starts a JVM, so there are few."""
+
+import json
+import re
+import subprocess
+
+import pytest
+
+from harness.batches import batch
+from harness.broker import QUICK_JVM
+from harness.cluster import IDS, Cluster, await_brokers, await_layout, await_on, create_topic
+from harness.paths import kafka_classpath
+from harness.raw import BROKER, TOPIC, RawClient
+
+TOOLS = "org.apache.kafka.tools."
+
+
+@pytest.fixture(scope="module")
+def cluster(request, tmp_path_factory):
+    kind, folder = request.config.getoption("broker"), tmp_path_factory.mktemp("tools")
+    with Cluster(kind, folder, lambda *_: {"auto.leader.rebalance.enable": "false"}) as running:
+        yield running
+
+
+@pytest.fixture
+def tool(cluster):
+    """Runs a tool with the words of `arguments`, and returns what it printed."""
+
+    def run(name, arguments, stdin="", status=0):
+        command = ["java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", kafka_classpath()]
+        command += [TOOLS + name, "--bootstrap-server", cluster.address, *arguments.split()]
+        done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60, check=False)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done.stdout
+
+    return run
+
+
+def test_topics(tool, cluster, name):
+    nodes = cluster.nodes.values()
+    tool("TopicCommand", f"--create --topic {name} --partitions 2 --replication-factor 3 --config retention.ms=9000")
+    tool("TopicCommand", f"--alter --topic {name} --partitions 4")
+    await_on(nodes, lambda raw: [len(each.isr_nodes) for each in raw.describe(name).partitions] == [3] * 4, "growth")
+    summary, *rows = tool(
+        "TopicCommand", f"--describe --topic {name} --partition-size-limit-per-response 3"
+    ).splitlines()
+    assert re.search(r"PartitionCount: 4\s+ReplicationFactor: 3\s+Configs: .*retention.ms=9000", summary)
+    assert [re.search(r"Partition: (\d)\s+Leader: \d\s.*Isr: \d,\d,\d", row)[1] for row in rows] == list("0123")
+    tool("TopicCommand", f"--delete --topic {name}")
+    await_on(nodes, lambda raw: raw.describe(name).error_code != 0, "the deletion")
+
+
+def test_configs(tool, cluster, name):
+    create_topic(cluster.nodes, name, [IDS])
+    tool("ConfigCommand", f"--alter --topic {name} --add-config cleanup.policy=[compact,delete]")
+    tool("ConfigCommand", "--alter --broker 2 --add-config log.roll.ms=777000")
+    tool("ConfigCommand", "--alter --broker-defaults --add-config log.roll.ms=888000")
+    await_on(cluster.nodes.values(), lambda raw: raw.settings(BROKER, "", ["log.roll.ms"]).configs, "the default")
+    assert "cleanup.policy=compact,delete" in tool("ConfigCommand", f"--describe --topic {name}")
+    chain = (
+        "{DYNAMIC_BROKER_CONFIG:log.roll.ms=777000, DYNAMIC_DEFAULT_BROKER_CONFIG:log.roll.ms=888000, DEFAULT_CONFIG"
+    )
+    assert chain in tool("ConfigCommand", "--describe --entity-type brokers")
+
+
+def test_records(tool, cluster, name, tmp_path):
+    create_topic(cluster.nodes, name, [IDS])
+    tool("ConsoleProducer", f"--topic {name}", stdin="a\nb\nc\n")
+    assert "500 records sent" in tool(
+        "ProducerPerformance", f"--topic {name} --num-records 500 --record-size 100 --throughput -1"
+    )
+    (offsets := tmp_path / "offsets.json").write_text(
+        json.dumps({"version": 1, "partitions": [{"topic": name, "partition": 0, "offset": 2}]})
+    )
+    assert "low_watermark: 2" in tool("DeleteRecordsCommand", f"--offset-json-file {offsets}")
+    assert tool("GetOffsetShell", f"--topic {name}").split() == [f"{name}:0:503"]
+
+    brokers = json.loads(tool("LogDirsCommand", f"--describe --topic-list {name}").splitlines()[-1])["brokers"]
+    sizes = {each["broker"]: [one["size"] for one in each["logDirs"][0]["partitions"]] for each in brokers}
+    assert {node: size > 50_000 for node, (size,) in sizes.items()} == dict.fromkeys(IDS, True)
+
+
+def test_the_quorum_and_the_features(tool):
+    status = tool("MetadataQuorumCommand", "describe --status")
+    assert re.findall(r'"id": (\d).*?CONTROLLER://127.0.0.1:\d+', status) == list("123")
+    _, *rows = tool("MetadataQuorumCommand", "describe --replication").splitlines()
+    assert [row.split()[-1] for row in rows] == ["Leader", "Follower", "Follower"]
+    assert re.search(r"metadata.version.*FinalizedVersionLevel: 4\.\d-IV\d", tool("FeatureCommand", "describe"))
+
+
+def test_leader_election_after_a_restart(tool, cluster, name):
+    nodes = cluster.nodes
+    topic = create_topic(nodes, name, [(3, 1, 2), (3, 2, 1), (1, 2, 3)])
+    with RawClient(nodes[3].port) as raw:
+        assert raw.alter(BROKER, "3", {"log.roll.jitter.ms": "5"}).error_code == 0
+        assert raw.alter(TOPIC, name, {"retention.bytes": "6000000"}).error_code == 0
+    nodes[3].stop()
+    nodes[3].start()
+    await_brokers(nodes.values())
+    await_layout(nodes.values(), topic, [(1, 2, 3), (2, 1, 3), (1, 2, 3)])
+
+    done = tool("LeaderElectionCommand", "--election-type preferred --all-topic-partitions")
+    assert "Successfully completed" in done
+    assert sorted(re.findall(rf"{name}-(\d)", done)) == ["0", "1"]
+    await_layout(nodes.values(), topic, [(3, 1, 2), (3, 2, 1), (1, 2, 3)])
+    with RawClient(nodes[3].port) as raw:
+        assert raw.produce(topic, batch(b"v")).error_code == 0
+        kept = [raw.setting(TOPIC, name, key).value for key in ("segment.jitter.ms", "retention.bytes")]
+        assert kept == ["5", "6000000"]
