@@ -1,5 +1,6 @@
 //! The broker's rules, as pure state machines.
 
+pub mod groups;
 pub mod ids;
 pub mod metadata;
 pub mod producers;

@@ -60,7 +60,7 @@ pub(crate) async fn serve<R: Runtime>(
     endpoint: Arc<Endpoint>,
 ) {
     let connection = Connection {
-        client: Rc::new(Client::new(shard, endpoint)),
+        client: Rc::new(Client::new(shard, peer.ip(), endpoint)),
         stream,
         replies: RefCell::default(),
         reply_queued: Signal::default(),
@@ -159,10 +159,10 @@ impl<R: Runtime> Connection<R> {
 
         let key = request.head.key;
         let answer = Box::pin(api::answer(&self.client, request));
-        if key != ApiKey::Fetch {
+        if !matches!(key, ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) {
             return answer.await;
         }
-        // A fetch may wait for minutes. It must not keep producers waiting for memory, nor outlive its client.
+        // These may wait for minutes. They must not keep producers waiting for memory, nor outlive their client.
         drop(memory);
         match select(answer, pin!(frames.until_closed(&self.stream))).await {
             Either::Left((reply, _)) => reply,

@@ -51,7 +51,7 @@ impl Budget {
         self.free() < self.limit / 8
     }
 
-    fn free(&self) -> usize {
+    pub(crate) fn free(&self) -> usize {
         self.limit.saturating_sub(self.used.get())
     }
 

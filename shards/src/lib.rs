@@ -7,6 +7,7 @@ mod budget;
 mod calls;
 mod cluster;
 mod controller;
+mod coordinator;
 mod elections;
 mod fetch;
 mod leaders;

@@ -23,6 +23,7 @@ use crate::budget::Budget;
 use crate::calls::Job;
 use crate::cluster::{Directory, Transport};
 use crate::controller::Controller;
+use crate::coordinator::Coordinator;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::partition::Partition;
@@ -64,6 +65,9 @@ pub struct Shard<R: Runtime> {
     /// Recovered, and waiting for the metadata to say what becomes of them.
     pub(crate) unclaimed: RefCell<BTreeMap<ReplicaId, Log<R>>>,
     pub(crate) leaders: Leaders,
+    pub(crate) coordinators: RefCell<BTreeMap<GroupName, Rc<Coordinator<R>>>>,
+    /// For the members and offsets of their groups.
+    pub(crate) group_memory: Rc<Budget>,
     /// Revisions of placements that the controller has yet to hear are carried out.
     pub(crate) settled: RefCell<BTreeMap<GroupName, u32>>,
     pub(crate) has_settled: Signal,

@@ -28,6 +28,7 @@ const HANDOVER_TIMEOUT: Duration = Duration::from_secs(2);
 const HANDOVER_POLL: Duration = Duration::from_millis(10);
 /// Enough to keep a fast network busy, and little enough for a message not to wait long behind it.
 const MAX_LINK_BYTES: usize = 8 << 20;
+const MIN_GROUP_BYTES: usize = 1 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node may use of its machine.
@@ -102,6 +103,7 @@ impl<R: Runtime> Shard<R> {
             opened.await.map_err(io::Error::other)??;
         }
 
+        R::spawn(shard.clone().widen_offsets_topic_forever());
         let joining = shard.clone();
         R::spawn(async move {
             if let Err(error) = joining.join(&mut folder).await {
@@ -165,6 +167,8 @@ impl<R: Runtime> Shard<R> {
             partitions: RefCell::default(),
             unclaimed: RefCell::new(logs.into_iter().map(|log| (log.descriptor().replica, log)).collect()),
             leaders: Leaders::default(),
+            coordinators: RefCell::default(),
+            group_memory: Budget::new((resources.shard_memory_bytes / 10).max(MIN_GROUP_BYTES)),
             producer_ids: RefCell::new(0..0),
             producer_ids_turn: async_lock::Semaphore::new(1),
             is_ready: Cell::new(false),

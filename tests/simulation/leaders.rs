@@ -48,7 +48,15 @@ pub(crate) async fn until_whole(scenario: &Scenario) -> Vec<Vec<&Host>> {
 }
 
 pub(crate) async fn describe(client: &Cluster<Sim>, broker: &Host) -> Result<Vec<MetadataResponsePartition>, Error> {
-    let topic = MetadataRequestTopic::default().with_name(Some(TopicName(TOPIC.into())));
+    describe_topic(client, broker, TOPIC).await
+}
+
+pub(crate) async fn describe_topic(
+    client: &Cluster<Sim>,
+    broker: &Host,
+    name: &'static str,
+) -> Result<Vec<MetadataResponsePartition>, Error> {
+    let topic = MetadataRequestTopic::default().with_name(Some(TopicName(name.into())));
     let request = MetadataRequest::default().with_topics(Some(vec![topic]));
     let mut response = client.connection(&broker.address()).await?.send(&request, Sim::now() + REQUEST_TIMEOUT).await?;
     let topic = response.topics.remove(0);

@@ -5,6 +5,7 @@ mod cluster;
 mod consumer;
 mod dice;
 mod faults;
+mod groups;
 mod joining;
 mod leaders;
 mod ledger;

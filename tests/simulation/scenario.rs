@@ -49,6 +49,11 @@ impl Scenario {
 
     /// `faults` must leave every disk and every link sound.
     pub(crate) async fn run(&self, faults: impl Future<Output = ()>) {
+        self.run_beside(faults, self.work_and_check()).await;
+    }
+
+    /// The same with other clients, which must end soon after [`Self::is_ending`] is set.
+    pub(crate) async fn run_beside(&self, faults: impl Future<Output = ()>, clients: impl Future<Output = ()>) {
         let faults = async {
             faults.await;
             self.is_ending.set(true);
@@ -59,7 +64,7 @@ impl Scenario {
             }
             panic!("clients are still waiting {RECOVERY:?} after the last fault");
         };
-        futures_util::future::select(Box::pin(faults), Box::pin(self.work_and_check())).await;
+        futures_util::future::select(Box::pin(faults), Box::pin(clients)).await;
     }
 
     async fn work_and_check(&self) {

@@ -12,6 +12,7 @@ pub mod describe_configs;
 pub mod fetch;
 mod frame;
 mod guard;
+mod old_commit;
 pub mod request;
 pub mod response;
 #[cfg(test)]

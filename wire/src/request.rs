@@ -6,6 +6,7 @@ use crate::api::Layout;
 pub use crate::guard::Malformed;
 use crate::guard::{self, Walk};
 use crate::messages::ApiKey;
+use crate::old_commit;
 use crate::protocol::{self, StrBytes};
 use crate::response::ReplyTo;
 
@@ -56,6 +57,8 @@ impl Request {
 pub fn parse(mut frame: Bytes) -> Result<Parsed, Malformed> {
     let mut walk = Walk::new(&frame, MAX_ELEMENTS);
     let (key, version, correlation_id) = (walk.i16()?, walk.i16()?, walk.i32()?);
+    let is_old_commit = (key, version) == (ApiKey::OffsetCommit as i16, old_commit::VERSION);
+    let version = version + i16::from(is_old_commit);
     let layout = match Layout::find(key, version) {
         Err(Malformed::UnservedVersion { key: ApiKey::ApiVersions, .. }) => {
             return Ok(Parsed::ApiVersionsTooNew { correlation_id });
@@ -71,5 +74,6 @@ pub fn parse(mut frame: Bytes) -> Result<Parsed, Malformed> {
     }
     let (head, frame_bytes) = (Head { key: layout.key, version, correlation_id, client_id }, frame.len());
     frame.advance(frame_bytes - walk.rest().len());
-    Ok(Parsed::Request(Request { head, frame_bytes, body: frame }))
+    let body = if is_old_commit { old_commit::upgrade(&frame)? } else { frame };
+    Ok(Parsed::Request(Request { head, frame_bytes, body }))
 }

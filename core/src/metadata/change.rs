@@ -23,6 +23,8 @@ pub enum Change {
     Settle(GroupName, u32),
     Configure(NewSettings),
     AddPartitions(NewPartitions),
+    /// Gives each of the topic's partitions this many replicas, if it has fewer and there are enough brokers.
+    Widen(TopicId, u16),
 }
 
 impl Change {
@@ -87,6 +89,7 @@ impl Metadata {
         match change {
             Change::Register(node) => self.register(node, facts),
             Change::Settle(group, revision) => self.settle(*group, *revision),
+            Change::Widen(topic, factor) => self.widen(*topic, (*factor).into(), facts),
             Change::CreateTopic(topic) => self.create_topic(topic, facts),
             Change::DeleteTopic(id) if self.topics.contains_key(id) => {
                 Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))

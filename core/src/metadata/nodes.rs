@@ -5,8 +5,9 @@ use std::sync::Arc;
 use quoll_wire::ResponseError::{DuplicateBrokerRegistration, InvalidRegistration, UnsupportedVersion};
 
 use super::change::Decision;
+use super::placement::Placer;
 use super::{Facts, GroupName, Member, Metadata, Node, Outcome, Placement, Record, Refusal};
-use crate::ids::{ReplicaId, Slot};
+use crate::ids::{ReplicaId, Slot, TopicId};
 
 /// Every node keeps links to every other.
 pub const MAX_NODES: usize = 1000;
@@ -46,6 +47,15 @@ impl Metadata {
         Ok((Vec::from_iter(settled.map(|settled| Record::Placed(group, settled))), Outcome::Done))
     }
 
+    pub(super) fn widen(&self, topic: TopicId, factor: usize, facts: &Facts) -> Decision {
+        let mut placer = Placer::new(self, facts);
+        let placements = (0..).zip(self.topics.get(&topic).into_iter().flat_map(|topic| &topic.partitions));
+        let records = placements.filter_map(|(partition, placement)| {
+            Some(Record::Placed(GroupName::Partition(topic, partition), placer.widen(placement, factor)?.into()))
+        });
+        Ok((records.collect(), Outcome::Done))
+    }
+
     fn check_node(&self, node: &Node, facts: &Facts) -> Result<(), Refusal> {
         let (id, known) = (node.id, self.nodes.get(&node.id));
         let (error, reason) = if node.max_feature_level < self.feature_level {
@@ -69,7 +79,7 @@ impl Metadata {
 }
 
 impl Placement {
-    fn revised(&self) -> Self {
+    pub(super) fn revised(&self) -> Self {
         Self { revision: self.revision + 1, ..self.clone() }
     }
 

@@ -106,6 +106,23 @@ impl<'a> Placer<'a> {
         self.place(nodes.iter().filter_map(position).collect())
     }
 
+    /// With followers added up to `factor`, if any can be.
+    pub(super) fn widen(&mut self, placement: &Placement, factor: usize) -> Option<Placement> {
+        let mut next = placement.revised();
+        while next.voters.len() < factor {
+            let is_in = |node: &Node| next.members().any(|member| member.node == node.id);
+            let by_followers = |&position: &usize| {
+                let broker: &Candidate<'_> = &self.brokers[position];
+                let in_rack = self.brokers.iter().filter(|it| it.node.rack == broker.node.rack && is_in(it.node));
+                (broker.is_down, in_rack.count(), broker.in_cluster.following.replicas)
+            };
+            let others = (0..self.brokers.len()).filter(|&position| !is_in(self.brokers[position].node));
+            let Some(position) = others.min_by_key(by_followers) else { break };
+            next.voters.push(self.new_member(position, next.voters.len()));
+        }
+        (next.voters.len() > placement.voters.len()).then_some(next)
+    }
+
     pub(super) fn node_with_more_than(&self, replicas: u32) -> Option<NodeId> {
         let is_overfull =
             |broker: &&Candidate<'_>| broker.in_topic.replicas() > 0 && broker.in_cluster.replicas() > replicas;
@@ -113,17 +130,20 @@ impl<'a> Placer<'a> {
     }
 
     fn place(&mut self, positions: Vec<usize>) -> Arc<Placement> {
-        let mut voters = Vec::with_capacity(positions.len());
-        for (rank, position) in positions.into_iter().enumerate() {
-            let broker = &mut self.brokers[position];
-            let slot = broker.in_cluster.role(rank).next_slot;
-            broker.in_cluster.role(rank).add(slot);
-            broker.in_topic.role(rank).add(slot);
-            voters.push(Member { replica: self.next_replica, node: broker.node.id, folder: broker.node.folder, slot });
-            self.next_replica.0 += 1;
-        }
+        let voters =
+            positions.into_iter().enumerate().map(|(rank, position)| self.new_member(position, rank)).collect();
         let placement = Placement::founded_by(self.next_group, voters);
         self.next_group.0 += 1;
         Arc::new(placement)
+    }
+
+    fn new_member(&mut self, position: usize, rank: usize) -> Member {
+        let broker = &mut self.brokers[position];
+        let slot = broker.in_cluster.role(rank).next_slot;
+        broker.in_cluster.role(rank).add(slot);
+        broker.in_topic.role(rank).add(slot);
+        let replica = self.next_replica;
+        self.next_replica.0 += 1;
+        Member { replica, node: broker.node.id, folder: broker.node.folder, slot }
     }
 }

@@ -7,6 +7,7 @@ mod address;
 mod cpus;
 mod describe;
 mod environment;
+mod groups;
 mod kind;
 mod listeners;
 mod live;
@@ -26,6 +27,7 @@ use std::time::Duration;
 pub use address::Address;
 pub use cpus::{Cpus, MAX_CPUS};
 pub use describe::{Described, Source, Synonym};
+pub use groups::GroupSettings;
 pub(crate) use kind::items;
 pub use listeners::Listener;
 pub use live::Live;
@@ -79,6 +81,7 @@ pub struct Settings {
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
     pub max_partitions_per_page: usize,
+    pub groups: GroupSettings,
     pub shards: Option<usize>,
     pub cpus: Cpus,
     pub memory_bytes: Option<usize>,
@@ -126,6 +129,7 @@ impl Settings {
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             max_partitions_per_page: values.get("max.request.partition.size.limit"),
+            groups: GroupSettings::read(&values)?,
             shards,
             cpus: Cpus::read(&values, shards)?,
             memory_bytes: values.optional("quoll.memory.bytes"),

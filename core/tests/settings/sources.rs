@@ -66,7 +66,7 @@ fn kafkas_sample_file_loads() {
         start.notices(),
         [
             "warning: accepted, but not acted on by this release: log.retention.check.interval.ms, \
-             log.retention.hours, offsets.topic.replication.factor, share.coordinator.state.topic.min.isr, \
+             log.retention.hours, share.coordinator.state.topic.min.isr, \
              share.coordinator.state.topic.replication.factor, socket.receive.buffer.bytes, socket.send.buffer.bytes, \
              transaction.state.log.min.isr, transaction.state.log.replication.factor",
             "info: ignored, with no meaning in Quoll: num.io.threads, num.network.threads, \

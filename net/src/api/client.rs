@@ -1,6 +1,7 @@
 //! Who is asking, and how the cluster looks from the listener that they came in by.
 
 use std::cell::RefCell;
+use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
@@ -27,13 +28,14 @@ const READY_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Client<R: Runtime> {
     pub(crate) shard: Rc<Shard<R>>,
+    pub(super) address: IpAddr,
     endpoint: Arc<Endpoint>,
     pub(super) sessions: RefCell<Sessions>,
 }
 
 impl<R: Runtime> Client<R> {
-    pub(crate) fn new(shard: Rc<Shard<R>>, endpoint: Arc<Endpoint>) -> Self {
-        Self { shard, endpoint, sessions: RefCell::default() }
+    pub(crate) fn new(shard: Rc<Shard<R>>, address: IpAddr, endpoint: Arc<Endpoint>) -> Self {
+        Self { shard, address, endpoint, sessions: RefCell::default() }
     }
 
     /// Waits until the node can answer this request.

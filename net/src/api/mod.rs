@@ -5,33 +5,45 @@ mod api_versions;
 mod client;
 mod create_partitions;
 mod create_topics;
+mod delete_groups;
 mod delete_records;
 mod delete_topics;
 mod describe_cluster;
 mod describe_configs;
+mod describe_groups;
 mod describe_log_dirs;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod elect_leaders;
 mod fetch;
+mod find_coordinator;
+mod heartbeat;
 mod incremental_alter_configs;
 mod init_producer_id;
+mod join_group;
+mod leave_group;
 mod list_config_resources;
+mod list_groups;
 mod list_offsets;
 mod metadata;
+mod offset_commit;
+mod offset_delete;
+mod offset_fetch;
 mod offset_for_leader_epoch;
 pub(crate) mod produce;
 mod resources;
+mod sync_group;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::{StreamExt, stream};
 use quoll_core::metadata::Refusal;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::Grant;
-use quoll_wire::messages::ApiKey;
+use quoll_wire::messages::{ApiKey, GroupId};
 use quoll_wire::protocol::{Encodable, StrBytes};
 use quoll_wire::request::{Malformed, Request};
 use quoll_wire::response::{self, ReplyTo, Unencodable};
@@ -41,6 +53,8 @@ pub(crate) use self::client::Client;
 
 /// Kafka answers a write with a timeout of zero without waiting, but ours always wait for a flush.
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// How many of one request's groups are worked on at a time.
+const GROUPS_AT_ONCE: usize = 64;
 
 #[derive(Default)]
 pub(crate) struct Reply {
@@ -103,6 +117,17 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         ApiKey::ListOffsets => reply!(list_offsets),
         ApiKey::Metadata => Reply::new(to, &Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
+        ApiKey::FindCoordinator => reply!(find_coordinator),
+        ApiKey::Heartbeat => reply!(heartbeat),
+        ApiKey::LeaveGroup => reply!(leave_group),
+        ApiKey::OffsetCommit => reply!(offset_commit),
+        ApiKey::OffsetFetch => reply!(offset_fetch),
+        ApiKey::OffsetDelete => reply!(offset_delete),
+        ApiKey::ListGroups => reply!(list_groups),
+        ApiKey::DescribeGroups => reply!(describe_groups),
+        ApiKey::DeleteGroups => reply!(delete_groups),
+        ApiKey::JoinGroup => Reply::new(to, &Box::pin(join_group::answer(client, request)).await?),
+        ApiKey::SyncGroup => Reply::new(to, &Box::pin(sync_group::answer(client, request)).await?),
         key => Err(Hangup::NotServed(key)),
     }
 }
@@ -130,4 +155,14 @@ fn mentions<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeMap<K, usize> {
     let mut counts = BTreeMap::new();
     keys.into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
     counts
+}
+
+/// Answers for each group in order, and only once: repeats would let a small request ask for an answer of any size.
+async fn for_each_group<Q, A>(
+    asked: impl Iterator<Item = (GroupId, Q)>,
+    answer: impl AsyncFn(GroupId, Q) -> A,
+) -> Vec<A> {
+    let mut seen = BTreeSet::new();
+    let answers = asked.filter(|(id, _)| seen.insert(id.clone())).map(|(id, question)| answer(id, question));
+    stream::iter(answers).buffered(GROUPS_AT_ONCE).collect().await
 }

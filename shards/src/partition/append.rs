@@ -79,7 +79,7 @@ impl<R: Runtime> Shard<R> {
 }
 
 impl<R: Runtime> Partition<R> {
-    fn append(&self, append: &Append, responder: Responder<Appended>) {
+    pub(super) fn append(&self, append: &Append, responder: Responder<Appended>) {
         let (state, mut slot) = (self.state.borrow(), self.lead.borrow_mut());
         let Some(lead) = slot.as_mut() else { return };
         let (wants_all, needed) = (append.wants_all, self.min_in_sync.get());
@@ -126,7 +126,7 @@ impl<R: Runtime> Partition<R> {
         self.all_applied().await.ok();
     }
 
-    fn all_applied(&self) -> Answer<Appended> {
+    pub(super) fn all_applied(&self) -> Answer<Appended> {
         let (responder, answer) = question();
         self.answer_after_all(Offset::default(), None, false, responder);
         answer

@@ -4,6 +4,7 @@
 //! ahead of that is in its [`Lead`], which is thrown away when it steps down.
 
 mod append;
+mod coordinated;
 mod offsets;
 mod read;
 
@@ -134,6 +135,7 @@ impl<R: Runtime> Machine for Partition<R> {
 
     fn on_lead(&self, term: Option<Term>) {
         self.lead.replace(term.map(|term| Lead::new(term, self.group.log().end_offset())));
+        self.shard.upgrade().inspect(|shard| shard.restart_coordinator(self.name, term.is_some()));
         self.tell_watches(usize::MAX);
     }
 

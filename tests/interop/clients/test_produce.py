@@ -4,8 +4,6 @@ from clients.records import await_count, numbered, places, samples, stored
 from harness.batches import CODECS
 from harness.clients import able_to
 
-FIND_COORDINATOR = 10
-
 
 @pytest.mark.parametrize("acks", [0, 1, -1], ids="acks={}".format)
 @pytest.mark.parametrize("client_name, codec", [(name, codec) for codec in CODECS for name in able_to(codec)])
@@ -27,11 +25,4 @@ def test_what_is_sent_is_stored(broker, raw, client, name, codec, acks):
         assert all(each.producer_id >= 0 for each in batches), "the client gave up idempotence"
     # Clients leave a batch alone if it would not shrink, so look at the largest.
     largest = max(batches, key=lambda each: sum(len(got.value or b"") for got in each.records))
-    assert largest.codec == codec_expected(raw, client, codec)
-
-
-def codec_expected(raw, client, codec):
-    """librdkafka takes FindCoordinator as the sign that a broker knows lz4."""
-    advertised = {each.api_key for each in raw.call("ApiVersions", 0).api_keys}
-    falls_back = client.name in ("kcat", "confluent-kafka") and codec == "lz4" and FIND_COORDINATOR not in advertised
-    return "none" if falls_back else codec
+    assert largest.codec == codec

@@ -6,6 +6,7 @@ wording of messages, and the order of lists that Kafka takes from hash tables.
 
 import contextlib
 import itertools
+import re
 import time
 from uuid import UUID
 
@@ -15,7 +16,9 @@ from harness.raw import RawClient, Topic
 
 UNKNOWN_ID = UUID(int=0xABCDEF)
 # A list of structures that have one of these fields becomes a table keyed by it.
-KEYS = ("api_key", "node_id", "broker_id", "name", "topic", "topic_id", "partition_index", "partition", "index")
+KEYS = ("group_id", "member_id", "api_key", "node_id", "broker_id", "name", "topic", "topic_id")
+KEYS += ("partition_index", "partition", "index")
+END_OF_MEMBER_ID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 # What depends on a broker's own files.
 MEASURES = ("log_dir", "partition_size", "total_bytes", "usable_bytes")
 RUNS = itertools.count()
@@ -110,7 +113,7 @@ class Peer(RawClient):
         if isinstance(value, str):
             if value and (field.endswith("error_message") or field == "cluster_id"):
                 return "<text>"
-            return value.replace(self.prefix, "case-")
+            return END_OF_MEMBER_ID.sub("-<random>", value.replace(self.prefix, "case-"))
         if field == "port" and (owners := [node.id for node in self.broker.nodes.values() if node.port == value]):
             return f"<port of {owners[0]}>"
         # Kafka draws one at random.

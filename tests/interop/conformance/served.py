@@ -7,6 +7,17 @@ SERVED = {
     "Fetch": range(4, 19),
     "ListOffsets": range(1, 11),
     "Metadata": range(14),
+    "OffsetCommit": range(2, 10),
+    "OffsetFetch": range(1, 10),
+    "FindCoordinator": range(7),
+    "JoinGroup": range(10),
+    "Heartbeat": range(5),
+    "LeaveGroup": range(6),
+    "SyncGroup": range(6),
+    "DescribeGroups": range(7),
+    "ListGroups": range(6),
+    "DeleteGroups": range(3),
+    "OffsetDelete": range(1),
     "ApiVersions": range(5),
     "CreateTopics": range(2, 8),
     "DeleteTopics": range(1, 7),
@@ -25,7 +36,7 @@ SERVED = {
     "DescribeQuorum": range(3),
 }
 # Older versions that Kafka 4 has dropped. Their cases run on Quoll alone.
-OLDEST = {"DescribeConfigs": 0}
+OLDEST = {"DescribeConfigs": 0, "OffsetCommit": 1}
 
 
 def versions(api, first=0, last=None):

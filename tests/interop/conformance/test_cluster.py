@@ -8,6 +8,7 @@ from conformance.served import versions
 from harness import errors
 from harness.batches import batch
 from harness.cluster import IDS, Cluster, assigned, await_brokers, await_layout, await_on, create_topic, rack
+from harness.groups import Group
 from harness.raw import BROKER, EARLIEST, LATEST, QUORUM, TOPIC, UNCLEAN, RawClient, new_topic, offsets_of
 
 # Node 1 leads partition 0, follows in partition 1, and has no part in partition 2.
@@ -126,6 +127,29 @@ def test_the_leader_sends_a_consumer_to_its_rack(peer, version):
     assert fetch(LED, rack(3)) == (3, [])
     for index, rack_id in [(LED, rack(1)), (LED, "elsewhere"), (FOLLOWED, rack(1)), (FOLLOWED, rack(3))]:
         assert fetch(index, rack_id) == (-1, [0, 1, 2])
+
+
+def test_only_its_coordinator_serves_a_group(peer):
+    topic, name = shared(peer), peer.name()
+    with peer.unrecorded():
+        coordinator = Group(peer, name).coordinator()
+    with peer.another(next(each for each in IDS if each != coordinator)) as other:
+        with other.unrecorded():
+            assert Group(other, name).coordinator() == coordinator
+        group, me = Group(other, name), {"group_id": name, "member_id": "a"}
+        deleted = [{"name": topic.name, "partitions": [{"partition_index": 0}]}]
+        codes = [group.commit(topic, 1), group.describe().error_code, group.delete()]
+        codes += [
+            group.fetch(topic, version=1)[0].error_code,
+            other.call("OffsetFetch", 7, group_id=name, topics=None).error_code,
+            other.call("OffsetFetch", 8, groups=[{"group_id": name, "topics": None}]).groups[0].error_code,
+            other.call("OffsetDelete", 0, group_id=name, topics=deleted).error_code,
+            other.call("JoinGroup", 9, session_timeout_ms=10_000, **me).error_code,
+            other.call("SyncGroup", 4, **me).error_code,
+            other.call("Heartbeat", 4, **me).error_code,
+            other.call("LeaveGroup", 1, **me).error_code,
+        ]
+        assert set(codes) == {errors.NOT_COORDINATOR}
 
 
 def test_a_long_poll_on_a_follower_is_woken(peer):

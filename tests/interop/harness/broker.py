@@ -47,6 +47,8 @@ class Broker:
             "controller.quorum.voters": f"1@127.0.0.1:{controller_port}",
             "log.dirs": folder / "data",
             "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 3,
+            "group.initial.rebalance.delay.ms": 0,
             **(settings or {}),
         }
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

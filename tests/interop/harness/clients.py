@@ -90,10 +90,10 @@ KINDS = {
     "java": Kind(java),
     "confluent-kafka": Kind(python("confluent_driver.py")),
     "kcat": Kind(kcat, ("create", "delete", "timestamps", "empty bytes")),
-    "kafka-python": Kind(python("kafka_python_driver.py"), ("null headers",)),
+    "kafka-python": Kind(python("kafka_python_driver.py"), ("null headers", "cooperative")),
     "franz-go": Kind(go("franz")),
-    "sarama": Kind(go("sarama")),
-    "kafkajs": Kind(kafkajs, ("consume", "null headers", "snappy", "lz4", "zstd")),
+    "sarama": Kind(go("sarama"), ("cooperative",)),
+    "kafkajs": Kind(kafkajs, ("consume", "cooperative", "failover", "null headers", "snappy", "lz4", "zstd")),
 }
 
 

@@ -26,12 +26,12 @@ def framed(payload):
     return struct.pack(">i", len(payload)) + payload
 
 
-def eventually(condition, what, seconds=30):
+def eventually(condition, what, seconds=30, pause=0.005):
     """Polls `condition` and returns its first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.005)
+        time.sleep(pause)
     return value
 
 

@@ -5,6 +5,7 @@
 
 mod admin;
 mod cluster;
+mod groups;
 mod records;
 mod topics;
 
@@ -20,6 +21,15 @@ pub const SERVED: &[Api] = &[
     records::FETCH,
     records::LIST_OFFSETS,
     cluster::METADATA,
+    groups::OFFSET_COMMIT,
+    groups::OFFSET_FETCH,
+    groups::FIND_COORDINATOR,
+    groups::JOIN_GROUP,
+    groups::HEARTBEAT,
+    groups::LEAVE_GROUP,
+    groups::SYNC_GROUP,
+    groups::DESCRIBE_GROUPS,
+    groups::LIST_GROUPS,
     cluster::API_VERSIONS,
     topics::CREATE_TOPICS,
     topics::DELETE_TOPICS,
@@ -30,8 +40,10 @@ pub const SERVED: &[Api] = &[
     admin::ALTER_CONFIGS,
     admin::DESCRIBE_LOG_DIRS,
     admin::CREATE_PARTITIONS,
+    groups::DELETE_GROUPS,
     admin::ELECT_LEADERS,
     admin::INCREMENTAL_ALTER_CONFIGS,
+    groups::OFFSET_DELETE,
     admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
     admin::LIST_CONFIG_RESOURCES,
@@ -43,7 +55,7 @@ pub struct Api {
     pub key: ApiKey,
     pub min: i16,
     pub max: i16,
-    /// The oldest version that ApiVersions names, which for Produce is older than any that we serve.
+    /// The oldest version that ApiVersions names, if that is older than any that the codec has.
     pub advertised_min: i16,
     pub(crate) request: Schema,
     pub(crate) response: Schema,

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use zerocopy::IntoBytes;
 
 use super::header::{self, MAGIC, PREFIX_BYTES};
-use super::{Compression, HEADER_BYTES, Header, MAX_RECORD_ERRORS, Record, Rejection, record};
+use super::{Builder, Compression, HEADER_BYTES, Header, MAX_RECORD_ERRORS, Record, Rejection, record};
 use crate::ResponseError;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
@@ -38,6 +38,12 @@ pub struct Checked {
 }
 
 impl Checked {
+    /// A batch that the broker has built itself.
+    pub fn own(builder: Builder) -> Self {
+        let batch = builder.finish(None);
+        Self { header: Header::of(&batch).expect("a built batch has a header").clone(), batch }
+    }
+
     /// The producer's header, with the max timestamp that the records really have.
     pub fn header(&self) -> &Header {
         &self.header

@@ -169,7 +169,7 @@ impl<'a> Walk<'a> {
     }
 
     #[inline]
-    fn chunk<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+    pub(crate) fn chunk<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
         let (chunk, rest) = self.rest.split_first_chunk().ok_or(Malformed::Truncated)?;
         self.rest = rest;
         Ok(*chunk)

@@ -39,7 +39,7 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
     Family {
         names: &[
             "group.consumer.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
-            "offsets.commit.timeout.ms", "offsets.retention.check.interval.ms", "offsets.topic.compression.codec",
+            "offsets.commit.timeout.ms", "offsets.topic.compression.codec",
             "transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.partition.verification.enable",
             "transaction.remove.expired.transaction.cleanup.interval.ms", "transaction.two.phase.commit.enable",
         ],

@@ -10,10 +10,13 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.concurrent.Future;
+import java.util.concurrent.FutureTask;
 import java.util.stream.IntStream;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.NewTopic;
+import org.apache.kafka.clients.consumer.CooperativeStickyAssignor;
 import org.apache.kafka.clients.consumer.KafkaConsumer;
+import org.apache.kafka.clients.consumer.RangeAssignor;
 import org.apache.kafka.clients.producer.KafkaProducer;
 import org.apache.kafka.clients.producer.ProducerRecord;
 import org.apache.kafka.common.TopicPartition;
@@ -38,6 +41,7 @@ public final class Driver {
                 SETTINGS.put("client.rack", args.get(0));
                 consume(args.get(1), Integer.parseInt(args.get(2)), numbersFrom(3, args));
             }
+            case "member" -> member(args.get(0), args.get(1), args.get(2));
             case "offsets" -> offsets(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
             default -> throw new IllegalArgumentException("unknown command " + line[1]);
         }
@@ -112,6 +116,23 @@ public final class Driver {
         }
     }
 
+    private static void member(String group, String topic, String style) {
+        var assignor = style.equals("eager") ? RangeAssignor.class : CooperativeStickyAssignor.class;
+        SETTINGS.putAll(Map.of("group.id", group, "partition.assignment.strategy", assignor.getName(),
+            "auto.offset.reset", "earliest", "auto.commit.interval.ms", 100, "heartbeat.interval.ms", 500,
+            "session.timeout.ms", 10_000));
+        var input = new FutureTask<>(System.in::readAllBytes);
+        var reader = new Thread(input);
+        reader.setDaemon(true);
+        reader.start();
+        try (var consumer = consumer()) {
+            consumer.subscribe(List.of(topic));
+            while (!input.isDone()) {
+                consumer.poll(Duration.ofMillis(100)).forEach(got -> emit(List.of(got.partition(), got.offset())));
+            }
+        }
+    }
+
     private static void offsets(String topic, int index, List<Long> times) {
         var partition = new TopicPartition(topic, index);
         try (var consumer = consumer()) {
@@ -129,7 +150,7 @@ public final class Driver {
     }
 
     private static KafkaConsumer<String, String> consumer() {
-        SETTINGS.put("auto.offset.reset", "none");
+        SETTINGS.putIfAbsent("auto.offset.reset", "none");
         return new KafkaConsumer<>(SETTINGS, new StringDeserializer(), new StringDeserializer());
     }
 

@@ -1,11 +1,12 @@
-// Drives KafkaJS, whose consumer needs groups. The contract is in ../README.md.
+// Drives KafkaJS, which consumes only in groups. The contract is in ../README.md.
 const { text } = require("node:stream/consumers");
 const { CompressionTypes, Kafka, Partitioners, logLevel } = require("kafkajs");
 
 const [bootstrap, command, ...args] = process.argv.slice(2);
 const logCreator = () => (entry) => console.error(entry.log);
-const kafka = new Kafka({ brokers: [bootstrap], logLevel: logLevel.WARN, logCreator });
+const kafka = new Kafka({ brokers: bootstrap.split(","), logLevel: logLevel.WARN, logCreator });
 const emit = (value) => console.log(JSON.stringify(value));
+const memberTiming = { heartbeatInterval: 500, sessionTimeout: 10_000, maxWaitTimeInMs: 500 };
 
 async function using(client, work) {
   await client.connect();
@@ -56,6 +57,13 @@ const commands = {
         for (const { partition } of messages) emit([partition, acks === "0" ? -1 : next[partition]++]);
       },
     ),
+
+  member: (groupId, topic) =>
+    using(kafka.consumer({ groupId, ...memberTiming }), async (consumer) => {
+      await consumer.subscribe({ topic, fromBeginning: true });
+      await consumer.run({ eachMessage: async ({ partition, message }) => emit([partition, Number(message.offset)]) });
+      await text(process.stdin);
+    }),
 
   offsets: (topic, partition, ...times) =>
     using(kafka.admin(), async (admin) => {

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from contract import emit, emit_record, input_records, run
+from contract import emit, emit_record, input_records, librdkafka_member, run, watch_input
 
 
 def report_delivery(error, message):
@@ -65,6 +65,16 @@ class Driver:
     def nearby(self, rack, *arguments):
         self.settings["client.rack"] = rack
         self.consume(*arguments)
+
+    def member(self, group, topic, style):
+        consumer, is_wanted = Consumer(self.settings | librdkafka_member(style) | {"group.id": group}), watch_input()
+        consumer.subscribe([topic])
+        while is_wanted():
+            if (got := consumer.poll(0.1)) is not None:
+                if got.error():
+                    raise KafkaException(got.error())
+                emit([got.partition(), got.offset()])
+        consumer.close()
 
     def offsets(self, topic, partition, *times):
         consumer = self.consumer()

@@ -2,6 +2,7 @@
 
 import json
 import sys
+import threading
 
 
 def run(driver):
@@ -28,6 +29,23 @@ def input_records():
     for each in map(json.loads, sys.stdin):
         headers = [(name, to_bytes(value)) for name, value in each["headers"]]
         yield each["partition"], each["timestamp"], to_bytes(each["key"]), to_bytes(each["value"]), headers
+
+
+def watch_input():
+    """Returns a function that tells whether standard input is still open."""
+    reader = threading.Thread(target=sys.stdin.read, daemon=True)
+    reader.start()
+    return reader.is_alive
+
+
+def librdkafka_member(style):
+    return {
+        "partition.assignment.strategy": "range" if style == "eager" else "cooperative-sticky",
+        "auto.offset.reset": "earliest",
+        "auto.commit.interval.ms": 100,
+        "heartbeat.interval.ms": 500,
+        "session.timeout.ms": 10_000,
+    }
 
 
 def emit_record(partition, offset, timestamp, key, value, headers):

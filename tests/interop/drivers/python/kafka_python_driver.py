@@ -1,16 +1,16 @@
 """Drives kafka-python."""
 
 from contextlib import closing
-from itertools import islice
+from itertools import chain, islice
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
 
-from contract import emit, emit_record, input_records, run
+from contract import emit, emit_record, input_records, run, watch_input
 
 
 class Driver:
     def __init__(self, bootstrap):
-        self.bootstrap = bootstrap
+        self.bootstrap = bootstrap.split(",")
 
     def open(self, client, **settings):
         return closing(client(bootstrap_servers=self.bootstrap, **settings))
@@ -48,6 +48,15 @@ class Driver:
                 consumer.seek(partition, offset)
             for got in islice(consumer, int(count)):
                 emit_record(got.partition, got.offset, got.timestamp, got.key, got.value, got.headers)
+
+    def member(self, group, topic, _style):
+        timing = {"auto_commit_interval_ms": 100, "heartbeat_interval_ms": 500, "session_timeout_ms": 10_000}
+        with self.open(KafkaConsumer, group_id=group, auto_offset_reset="earliest", **timing) as consumer:
+            consumer.subscribe([topic])
+            is_wanted = watch_input()
+            while is_wanted():
+                for got in chain.from_iterable(consumer.poll(100).values()):
+                    emit([got.partition, got.offset])
 
     def offsets(self, topic, partition, *times):
         wanted = TopicPartition(topic, int(partition))

@@ -1,12 +1,14 @@
 """Drives the kcat command, which stands for the older librdkafka that distributions ship."""
 
 import json
+import os
 import re
+import signal
 import subprocess
 import sys
 from itertools import groupby
 
-from contract import emit, run
+from contract import emit, librdkafka_member, run
 
 
 class Driver:
@@ -45,6 +47,17 @@ class Driver:
                 same = {name: got[name] for name in ("partition", "offset", "key")}
                 headers = list(zip(flat[::2], flat[1::2], strict=True))
                 emit(same | {"timestamp": got["ts"], "value": got["payload"], "headers": headers})
+
+    def member(self, group, topic, style):
+        """This process becomes kcat, so that killing it is a crash of the member. A child watches the input."""
+        parent = os.getpid()
+        if os.fork() == 0:
+            sys.stdin.read()
+            if os.getppid() == parent:
+                os.kill(parent, signal.SIGTERM)
+            return
+        settings = [f"-X{name}={value}" for name, value in librdkafka_member(style).items()]
+        os.execvp("kcat", ["kcat", "-b", self.bootstrap, *settings, "-Equ", "-f", "[%p, %o]\n", "-G", group, topic])
 
     def offsets(self, topic, partition, *times):
         for time in times:

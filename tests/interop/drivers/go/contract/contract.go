@@ -2,10 +2,13 @@
 package contract
 
 import (
+	"context"
 	"encoding/json"
+	"io"
 	"log"
 	"os"
 	"strconv"
+	"strings"
 )
 
 // Driver has one method for each command.
@@ -15,6 +18,7 @@ type Driver interface {
 	Topics()
 	Produce(topic, codec string, acks int16)
 	Consume(topic string, count int64, offsets []int64)
+	Member(wanted context.Context, group, topic string, cooperative bool)
 	Offsets(topic string, partition int32, times []int64)
 }
 
@@ -28,8 +32,8 @@ type Record struct {
 	Headers   [][2]*string `json:"headers"`
 }
 
-// Bootstrap is the broker's address.
-func Bootstrap() string { return os.Args[1] }
+// Bootstrap is the brokers' addresses.
+func Bootstrap() []string { return strings.Split(os.Args[1], ",") }
 
 // Run carries out the command line.
 func Run(driver Driver) {
@@ -45,6 +49,13 @@ func Run(driver Driver) {
 		driver.Produce(args[0], args[1], int16(number(args[2])))
 	case "consume":
 		driver.Consume(args[0], number(args[1]), numbers(args[2:]))
+	case "member":
+		wanted, leave := context.WithCancel(context.Background())
+		go func() {
+			Must(io.ReadAll(os.Stdin))
+			leave()
+		}()
+		driver.Member(wanted, args[0], args[1], args[2] == "cooperative")
 	case "offsets":
 		driver.Offsets(args[0], int32(number(args[1])), numbers(args[2:]))
 	default:

@@ -30,7 +30,7 @@ func main() { Run(driver{}) }
 
 func connect(options ...kgo.Opt) *kgo.Client {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)
-	return Must(kgo.NewClient(append(options, kgo.SeedBrokers(Bootstrap()), kgo.WithLogger(logger))...))
+	return Must(kgo.NewClient(append(options, kgo.SeedBrokers(Bootstrap()...), kgo.WithLogger(logger))...))
 }
 
 func admin() *kadm.Client { return kadm.NewClient(connect()) }
@@ -93,6 +93,27 @@ func (driver) Consume(topic string, count int64, offsets []int64) {
 			})
 			count--
 		}
+	}
+}
+
+func (driver) Member(wanted context.Context, group, topic string, cooperative bool) {
+	balancer := kgo.RangeBalancer()
+	if cooperative {
+		balancer = kgo.CooperativeStickyBalancer()
+	}
+	client := connect(
+		kgo.ConsumerGroup(group), kgo.ConsumeTopics(topic), kgo.Balancers(balancer),
+		kgo.GreedyAutoCommit(), kgo.AutoCommitInterval(100*time.Millisecond),
+		kgo.HeartbeatInterval(500*time.Millisecond), kgo.SessionTimeout(10*time.Second),
+	)
+	defer client.Close()
+	for {
+		fetches := client.PollFetches(wanted)
+		if wanted.Err() != nil {
+			return
+		}
+		Check(fetches.Err())
+		fetches.EachRecord(func(got *kgo.Record) { Emit([]any{got.Partition, got.Offset}) })
 	}
 }
 

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"context"
 	"log"
 	"time"
 
@@ -18,7 +19,7 @@ func main() {
 }
 
 func (d driver) connect() sarama.Client {
-	return Must(sarama.NewClient([]string{Bootstrap()}, d.config))
+	return Must(sarama.NewClient(Bootstrap(), d.config))
 }
 
 func (d driver) admin() sarama.ClusterAdmin {
@@ -94,6 +95,35 @@ func (d driver) Consume(topic string, count int64, offsets []int64) {
 			Key: Text(got.Key), Value: Text(got.Value), Headers: headers,
 		})
 	}
+}
+
+func (d driver) Member(wanted context.Context, group, topic string, _ bool) {
+	settings := &d.config.Consumer
+	settings.Offsets.Initial = sarama.OffsetOldest
+	settings.Offsets.AutoCommit.Interval = 100 * time.Millisecond
+	settings.Group.Heartbeat.Interval = 500 * time.Millisecond
+	settings.Group.Session.Timeout = 10 * time.Second
+	member := Must(sarama.NewConsumerGroupFromClient(group, d.connect()))
+	for wanted.Err() == nil {
+		// A session ends with each rebalance, and sarama leaves it to its caller to start the next.
+		if err := member.Consume(wanted, []string{topic}, handler{}); err != nil {
+			log.Print(err)
+		}
+	}
+	Check(member.Close())
+}
+
+type handler struct{}
+
+func (handler) Setup(sarama.ConsumerGroupSession) error   { return nil }
+func (handler) Cleanup(sarama.ConsumerGroupSession) error { return nil }
+
+func (handler) ConsumeClaim(session sarama.ConsumerGroupSession, claim sarama.ConsumerGroupClaim) error {
+	for got := range claim.Messages() {
+		Emit([]any{got.Partition, got.Offset})
+		session.MarkMessage(got, "")
+	}
+	return nil
 }
 
 func (d driver) Offsets(topic string, partition int32, times []int64) {

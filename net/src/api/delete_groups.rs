@@ -1,0 +1,22 @@
+//! DeleteGroups, which deletes their offsets too.
+
+use quoll_core::groups::code_of;
+use quoll_io::runtime::Runtime;
+use quoll_wire::messages::delete_groups_response::DeletableGroupResult;
+use quoll_wire::messages::{DeleteGroupsRequest, DeleteGroupsResponse, GroupId};
+
+use super::{Client, for_each_group};
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    _: i16,
+    request: DeleteGroupsRequest,
+) -> DeleteGroupsResponse {
+    let delete = async |id: GroupId, ()| {
+        let asked = id.clone();
+        let deleted = client.shard.coordinate(&id, move |groups, turn| groups.delete(turn, &asked)).await.flatten();
+        DeletableGroupResult::default().with_group_id(id).with_error_code(code_of(deleted))
+    };
+    let asked = request.groups_names.into_iter().map(|id| (id, ()));
+    DeleteGroupsResponse::default().with_results(for_each_group(asked, delete).await)
+}

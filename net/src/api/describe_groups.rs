@@ -1,0 +1,36 @@
+//! DescribeGroups.
+
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError::GroupIdNotFound;
+use quoll_wire::messages::describe_groups_response::DescribedGroup;
+use quoll_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
+
+use super::{Client, for_each_group};
+
+/// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
+const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
+const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: DescribeGroupsRequest,
+) -> DescribeGroupsResponse {
+    let describe = async |id: GroupId, ()| {
+        let (asked, dead) = (id.clone(), || DescribedGroup::default().with_group_state("Dead".into()));
+        let mut group = match client.shard.coordinate(&id, move |groups, _| groups.describe(&asked)).await.flatten() {
+            Ok(group) => group,
+            Err(GroupIdNotFound) if version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => dead(),
+            Err(error @ GroupIdNotFound) => {
+                dead().with_error_code(error.code()).with_error_message(Some("There is no such group.".into()))
+            }
+            Err(error) => DescribedGroup::default().with_error_code(error.code()),
+        };
+        if request.include_authorized_operations && group.error_code == 0 {
+            group.authorized_operations = GROUP_OPERATIONS;
+        }
+        group.with_group_id(id)
+    };
+    let asked = request.groups.iter().map(|id| (id.clone(), ()));
+    DescribeGroupsResponse::default().with_groups(for_each_group(asked, describe).await)
+}

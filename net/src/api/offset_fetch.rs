@@ -1,0 +1,84 @@
+//! OffsetFetch, for several groups at once from version 8 (KIP-709). Without transactions, every offset is stable.
+
+use std::collections::BTreeSet;
+
+use quoll_core::groups::TopicOffsets;
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError;
+use quoll_wire::messages::offset_fetch_request::OffsetFetchRequestGroup;
+use quoll_wire::messages::offset_fetch_response::{
+    OffsetFetchResponseGroup, OffsetFetchResponsePartition, OffsetFetchResponsePartitions, OffsetFetchResponseTopic,
+    OffsetFetchResponseTopics,
+};
+use quoll_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
+use quoll_wire::protocol::StrBytes;
+
+use super::{Client, for_each_group};
+
+const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
+const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
+
+/// The codec has one pair of types for a single group and another for many, with the same fields.
+macro_rules! topics {
+    ($found:expr, $topic:ty, $partition:ty, $error_code:expr) => {
+        Vec::from_iter($found.into_iter().map(|(name, partitions): TopicOffsets| {
+            let partitions = partitions.into_iter().map(|(index, committed)| {
+                let (offset, leader_epoch, metadata) =
+                    committed.map_or((-1, -1, StrBytes::new()), |it| (it.offset, it.leader_epoch, it.metadata));
+                <$partition>::default()
+                    .with_partition_index(index)
+                    .with_committed_offset(offset)
+                    .with_committed_leader_epoch(leader_epoch)
+                    .with_metadata(Some(metadata))
+                    .with_error_code($error_code)
+            });
+            <$topic>::default().with_name(name.into()).with_partitions(partitions.collect())
+        }))
+    };
+}
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: OffsetFetchRequest,
+) -> OffsetFetchResponse {
+    let response = OffsetFetchResponse::default();
+    if version >= FIRST_VERSION_WITH_MANY_GROUPS {
+        let asked = request.groups.into_iter().map(|group| (group.group_id.clone(), group));
+        return response.with_groups(for_each_group(asked, async |_, group| one_of_many(client, group).await).await);
+    }
+    let wanted =
+        request.topics.map(|topics| Vec::from_iter(topics.into_iter().map(|it| (it.name.0, it.partition_indexes))));
+    let (found, error_code) = match fetch(client, request.group_id.0, wanted.clone()).await {
+        Ok(found) => (found, 0),
+        Err(error) if version >= FIRST_VERSION_WITH_GROUP_ERROR => return response.with_error_code(error.code()),
+        Err(error) => {
+            let blank = |(name, indexes): (_, Vec<_>)| (name, indexes.into_iter().map(|index| (index, None)).collect());
+            (wanted.into_iter().flatten().map(blank).collect(), error.code())
+        }
+    };
+    response.with_topics(topics!(found, OffsetFetchResponseTopic, OffsetFetchResponsePartition, error_code))
+}
+
+async fn one_of_many<R: Runtime>(client: &Client<R>, group: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+    let wanted = group.topics.map(|topics| topics.into_iter().map(|it| (it.name.0, it.partition_indexes)).collect());
+    let response = OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
+    match fetch(client, group.group_id.0, wanted).await {
+        Ok(found) => response.with_topics(topics!(found, OffsetFetchResponseTopics, OffsetFetchResponsePartitions, 0)),
+        Err(error) => response.with_error_code(error.code()),
+    }
+}
+
+async fn fetch<R: Runtime>(
+    client: &Client<R>,
+    id: StrBytes,
+    mut wanted: Option<Vec<(StrBytes, Vec<i32>)>>,
+) -> Result<Vec<TopicOffsets>, ResponseError> {
+    // Repeats would let a small request ask for an answer of any size.
+    let mut seen = BTreeSet::new();
+    for (topic, indexes) in wanted.iter_mut().flatten() {
+        indexes.retain(|index| seen.insert((topic.clone(), *index)));
+    }
+    drop(seen);
+    client.shard.coordinate(&id.clone(), move |groups, _| groups.fetch(&id, wanted)).await
+}

@@ -1,0 +1,70 @@
+//! What a coordinator needs of the partition that it keeps its state in.
+
+use std::ops::ControlFlow;
+
+use futures_util::FutureExt;
+use quoll_core::groups::Record;
+use quoll_core::ids::Offset;
+use quoll_io::runtime::Runtime;
+use quoll_io::store::{Kind, Seek};
+use quoll_wire::ResponseError::{self, KafkaStorageError};
+use quoll_wire::batch::{self, Builder, Checked, Compression};
+
+use super::{Append, Partition};
+use crate::calls::question;
+
+/// A batch ends once it is this large, so that consumers of the topic can fetch it with their default limits.
+const BATCH_BYTES: usize = 512 << 10;
+const REPLAY_BYTES: usize = 1 << 20;
+
+impl<R: Runtime> Partition<R> {
+    /// If this fails, the first of the records may still commit.
+    pub(crate) fn propose_records(&self, records: &[Record], timestamp: i64) -> Result<(), ResponseError> {
+        let mut records = records.iter().peekable();
+        while records.peek().is_some() {
+            let mut builder = Builder::new(Compression::None);
+            while let Some(record) = records.next_if(|_| builder.len_bytes() < BATCH_BYTES) {
+                builder.push(timestamp, Some(&record.key), record.value.as_deref());
+            }
+            let (responder, answer) = question();
+            let append = Append { batch: Ok(Checked::own(builder)), log_append_time: false, wants_all: false };
+            self.append(&append, responder);
+            // Only a refusal comes at once.
+            answer.now_or_never().map_or(Ok(()), |appended| appended?.offset.map(drop))?;
+        }
+        Ok(())
+    }
+
+    /// Returns once all that has been proposed is committed.
+    pub(crate) async fn committed(&self) -> Result<(), ResponseError> {
+        self.all_applied().await.map(drop)
+    }
+
+    /// Returns once it is sure that no other replica led when this was called.
+    pub(crate) async fn confirmed(&self) -> Result<(), ResponseError> {
+        self.confirm_lead(None).await
+    }
+
+    /// Shows `visit` every committed record.
+    pub(crate) async fn replay(&self, mut visit: impl FnMut(batch::Record<'_>)) -> Result<(), ResponseError> {
+        let bounds = self.bounds();
+        let mut next: Offset = bounds.log_start;
+        while next < bounds.high_watermark {
+            let (entries, before) = (self.read_log(Seek::Offset(next), REPLAY_BYTES).await?, next);
+            for entry in entries.iter().filter(|it| it.kind == Kind::Batch && it.offset < bounds.high_watermark) {
+                let each = |record: batch::Record<'_>| {
+                    visit(record);
+                    ControlFlow::Continue(())
+                };
+                batch::for_each_record(&entry.payload, each).map_err(|_| KafkaStorageError)?;
+                next = entry.end_offset();
+                R::yield_if_needed().await;
+            }
+            // Compaction may have left nothing at the end.
+            if next == before {
+                break;
+            }
+        }
+        Ok(())
+    }
+}
