@@ -107,3 +107,19 @@ def test_leader_election_after_a_restart(tool, cluster, name):
         assert raw.produce(topic, batch(b"v")).error_code == 0
         kept = [raw.setting(TOPIC, name, key).value for key in ("segment.jitter.ms", "retention.bytes")]
         assert kept == ["5", "6000000"]
+
+
+def test_groups(tool, cluster, name):
+    def groups(arguments):
+        return tool("consumer.group.ConsumerGroupCommand", arguments)
+
+    topic = create_topic(cluster.nodes, name, [IDS])
+    with RawClient(cluster.nodes[1].port) as raw:
+        raw.produce(topic, batch(b"a", b"b", b"c"))
+    consume = f"--topic {name} --group {name} --from-beginning --max-messages 2"
+    assert tool("consumer.ConsoleConsumer", consume).split() == ["a", "b"]
+    assert re.search(rf"{name}\s+{name}\s+0\s+2\s+3\s+1\s", groups(f"--describe --group {name}"))
+    groups(f"--reset-offsets --group {name} --topic {name} --shift-by -1 --execute")
+    assert tool("consumer.ConsoleConsumer", consume).split() == ["b", "c"]
+    assert name in groups("--list").split()
+    assert "successful" in groups(f"--delete --group {name}")
