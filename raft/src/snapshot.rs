@@ -65,7 +65,7 @@ impl<R: Runtime> Group<R> {
             self.host.courier.get().and_then(|courier| courier.upgrade()).ok_or(io::ErrorKind::NotConnected)?;
         let channel = courier.open_for_snapshot(errand.link.remote).await?;
         in_time::<R, _>(channel.send(&(label, snapshot))).await?;
-        let (mut sent, last) = (snapshot.floor, snapshot.applied.index);
+        let (mut sent, last) = (LogIndex(0), snapshot.applied.index);
         while sent < last {
             self.replica.borrow().is_on(errand).then_some(()).ok_or(io::ErrorKind::Interrupted)?;
             let entries = self.log.read(Seek::Index(sent.next()), APPEND_BYTES).await.map_err(io::Error::other)?;
@@ -75,7 +75,9 @@ impl<R: Runtime> Group<R> {
             {
                 part.entries.push((index, term, offset, Payload::pack(kind, payload, &mut batches)));
             }
-            sent = part.entries.last().ok_or_else(|| io::Error::other("entries are missing"))?.0;
+            // Cleaning may have left none at the end.
+            let Some((last_in_part, ..)) = part.entries.last() else { break };
+            sent = *last_in_part;
             self.host.pace(batches.iter().map(|batch| batch.len()).sum()).await;
             in_time::<R, _>(channel.send_with(&part, &batches)).await?;
         }

@@ -5,6 +5,7 @@
 
 mod budget;
 mod calls;
+mod cleaner;
 mod cluster;
 mod controller;
 mod coordinator;

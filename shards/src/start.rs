@@ -29,6 +29,7 @@ const HANDOVER_POLL: Duration = Duration::from_millis(10);
 /// Enough to keep a fast network busy, and little enough for a message not to wait long behind it.
 const MAX_LINK_BYTES: usize = 8 << 20;
 const MIN_GROUP_BYTES: usize = 1 << 20;
+const MAX_KEY_MAP_BYTES: usize = 128 << 20;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node may use of its machine.
@@ -183,6 +184,8 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().announce_forever());
         R::spawn(shard.clone().tidy_forever());
+        R::spawn(shard.clone().retain_forever());
+        R::spawn(shard.clone().compact_forever((resources.shard_memory_bytes / 16).min(MAX_KEY_MAP_BYTES)));
         R::spawn(shard.clone().report_settled_forever());
         let courier = Rc::downgrade(&shard) as Weak<dyn Courier>;
         let (groups, store) = (shard.clone(), shard.clone());

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
+use std::sync::LazyLock;
 use std::time::Duration;
+use std::time::UNIX_EPOCH;
 
 use rskafka::BackoffConfig;
 use rskafka::chrono::DateTime;
@@ -12,6 +14,9 @@ use rskafka::client::{Client, ClientBuilder};
 use rskafka::record::Record;
 
 use crate::node::PATIENCE;
+
+/// Recent, so that retention leaves the records alone.
+static STARTED_MS: LazyLock<i64> = LazyLock::new(|| UNIX_EPOCH.elapsed().unwrap().as_millis() as i64 - 3_600_000);
 
 pub(crate) const TOPIC: &str = "orders";
 pub(crate) const TIMEOUT_MS: i32 = PATIENCE.as_millis() as i32;
@@ -44,7 +49,7 @@ pub(crate) fn record(number: usize, value_bytes: usize) -> Record {
         key: Some(number.to_string().into()),
         value: Some(format!("{number},").bytes().cycle().take(value_bytes).collect()),
         headers: BTreeMap::from([("origin".into(), b"test".into())]),
-        timestamp: DateTime::from_timestamp_millis(1_700_000_000_000 + number as i64).unwrap(),
+        timestamp: DateTime::from_timestamp_millis(*STARTED_MS + number as i64).unwrap(),
     }
 }
 

@@ -49,10 +49,6 @@ impl Ledger {
         self.end = self.end.max(offset + 1);
     }
 
-    pub(crate) fn count(&self) -> usize {
-        self.records.len()
-    }
-
     /// Once every batch is acknowledged: no offset is unused, and no producer's records are out of order.
     pub(crate) fn assert_complete(&self) {
         assert!(self.records.keys().copied().eq(0..self.end), "the offsets below {} have gaps", self.end);

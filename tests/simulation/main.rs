@@ -1,6 +1,7 @@
 //! Whole nodes and their clients in a simulated world. `docs/testing.md` says how to run more seeds, or one again.
 
 mod admin;
+mod cleaning;
 mod cluster;
 mod consumer;
 mod dice;

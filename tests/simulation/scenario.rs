@@ -121,7 +121,7 @@ impl Scenario {
 
     /// How many records clients have seen.
     pub(crate) fn progress(&self) -> usize {
-        self.ledgers.iter().map(|ledger| ledger.borrow().count()).sum()
+        self.ledgers.iter().map(|ledger| ledger.borrow().end as usize).sum()
     }
 
     /// A client's pause between requests.

@@ -73,7 +73,7 @@ impl Trio {
     /// One record, always from the same idempotent producer. Returns its offset, or the error's code.
     pub(crate) async fn produce(&self, id: usize, acks: i16, sequence: i32) -> Result<i64, i16> {
         let mut builder = Builder::new(Compression::None);
-        builder.push(0, None, Some(&[sequence as u8; RECORD_BYTES]));
+        builder.push(Sim::wall_clock_ms(), None, Some(&[sequence as u8; RECORD_BYTES]));
         let partition = PartitionProduceData::default().with_records(Some(builder.finish(Some((1, 0, sequence)))));
         let topic = TopicProduceData::default().with_name(topic()).with_partition_data(vec![partition]);
         let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(10_000).with_topic_data(vec![topic]);

@@ -3,17 +3,20 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
+use quoll_wire::batch::Compression;
+
 use super::kind::{Case, items};
 use super::message::quote;
 use super::table::{self, Setting};
 use super::values::Values;
 use super::{Error, Live, Settings, Source};
+use crate::cleanup::{Compaction, Policy};
 
 /// The settings made on one topic or node, as the client spelled them.
 pub type Overrides = BTreeMap<String, String>;
 
 /// The values in effect for one topic.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct TopicSettings {
     pub max_message_bytes: usize,
     pub segment_bytes: u64,
@@ -25,6 +28,9 @@ pub struct TopicSettings {
     /// `cleanup.policy` has `delete`.
     pub is_deletable: bool,
     pub min_insync_replicas: usize,
+    /// `None` keeps the producer's.
+    pub compression: Option<Compression>,
+    pub cleanup: Policy,
 }
 
 /// What the node's settings give every topic, under the topic settings' names and in their units.
@@ -55,14 +61,33 @@ impl Settings {
     pub fn topic(&self, overrides: &Overrides) -> TopicSettings {
         let defaults = &self.topic_defaults;
         let policies: String = defaults.get(overrides, "cleanup.policy");
+        let has_policy = |wanted| items(&policies).any(|policy| policy == wanted);
+        let number = |name| defaults.get::<i64>(overrides, name);
+        let retention = |name| Some(number(name)).filter(|limit| *limit >= 0 && has_policy("delete"));
+        let codecs = ["uncompressed", "gzip", "snappy", "lz4", "zstd"];
+        let codec: String = defaults.get(overrides, "compression.type");
         TopicSettings {
+            compression: codecs.iter().position(|name| *name == codec).map(|id| Compression::ALL[id]),
+            cleanup: Policy {
+                retention_ms: retention("retention.ms"),
+                retention_bytes: retention("retention.bytes").map(i64::unsigned_abs),
+                segment_bytes: defaults.get(overrides, "segment.bytes"),
+                segment_ms: number("segment.ms"),
+                segment_jitter_ms: number("segment.jitter.ms"),
+                compaction: has_policy("compact").then(|| Compaction {
+                    tombstone_ms: number("delete.retention.ms"),
+                    min_lag_ms: number("min.compaction.lag.ms"),
+                    max_lag_ms: number("max.compaction.lag.ms"),
+                    min_dirty_ratio: defaults.get(overrides, "min.cleanable.dirty.ratio"),
+                }),
+            },
             max_message_bytes: defaults.get(overrides, "max.message.bytes"),
             segment_bytes: defaults.get(overrides, "segment.bytes"),
             log_append_time: defaults.get::<String>(overrides, "message.timestamp.type") == "LogAppendTime",
             timestamp_before_max_ms: defaults.get(overrides, "message.timestamp.before.max.ms"),
             timestamp_after_max_ms: defaults.get(overrides, "message.timestamp.after.max.ms"),
-            is_compacted: items(&policies).any(|policy| policy == "compact"),
-            is_deletable: items(&policies).any(|policy| policy == "delete"),
+            is_compacted: has_policy("compact"),
+            is_deletable: has_policy("delete"),
             min_insync_replicas: defaults.get(overrides, "min.insync.replicas"),
         }
     }

@@ -1,6 +1,8 @@
 //! Topic settings: checking, inheriting and describing.
 
+use quoll_core::cleanup::{Compaction, Policy};
 use quoll_core::settings::{Overrides, Settings, TopicSettings, check_topic_overrides};
+use quoll_wire::batch::Compression;
 
 use crate::file;
 
@@ -16,6 +18,7 @@ fn describe(settings: &Settings, own: &[(&str, &str)], name: &str) -> Option<(St
 
 #[test]
 fn overrides_beat_the_node_which_beats_kafkas_defaults() {
+    const WEEK_MS: i64 = 604_800_000;
     let kafka = TopicSettings {
         max_message_bytes: 1_048_588,
         segment_bytes: 1 << 30,
@@ -25,15 +28,23 @@ fn overrides_beat_the_node_which_beats_kafkas_defaults() {
         is_compacted: false,
         is_deletable: true,
         min_insync_replicas: 1,
+        compression: None,
+        cleanup: Policy {
+            retention_ms: Some(WEEK_MS),
+            segment_bytes: 1 << 30,
+            segment_ms: WEEK_MS,
+            ..Policy::default()
+        },
     };
     assert_eq!(file("").settings().topic(&Overrides::new()), kafka);
 
     let settings = file(
         "message.max.bytes=10 \n log.segment.bytes=2097152 \n log.message.timestamp.type=LogAppendTime
          log.message.timestamp.before.max.ms=20 \n log.message.timestamp.after.max.ms=30
-         log.cleanup.policy=compact \n min.insync.replicas=2",
+         log.cleanup.policy=compact \n min.insync.replicas=2 \n compression.type=lz4 \n log.retention.bytes=40",
     )
     .settings();
+    let compaction = Compaction { tombstone_ms: 86_400_000, min_lag_ms: 0, max_lag_ms: i64::MAX, min_dirty_ratio: 0.5 };
     let node = TopicSettings {
         max_message_bytes: 10,
         segment_bytes: 2 << 20,
@@ -43,12 +54,15 @@ fn overrides_beat_the_node_which_beats_kafkas_defaults() {
         is_compacted: true,
         is_deletable: false,
         min_insync_replicas: 2,
+        compression: Some(Compression::Lz4),
+        cleanup: Policy { retention_ms: None, segment_bytes: 2 << 20, compaction: Some(compaction), ..kafka.cleanup },
     };
     assert_eq!(settings.topic(&Overrides::new()), node);
     assert_eq!(settings.topic(&overrides(&[("segment.bytes", "-1"), ("other", "1")])), node);
 
     let own = overrides(&[("max.message.bytes", " +5 "), ("cleanup.policy", "delete, compact")]);
-    assert_eq!(settings.topic(&own), TopicSettings { max_message_bytes: 5, is_deletable: true, ..node });
+    let cleanup = Policy { retention_ms: Some(WEEK_MS), retention_bytes: Some(40), ..node.cleanup };
+    assert_eq!(settings.topic(&own), TopicSettings { max_message_bytes: 5, is_deletable: true, cleanup, ..node });
     let uncleaned = settings.topic(&overrides(&[("cleanup.policy", "")]));
     assert!(!uncleaned.is_compacted && !uncleaned.is_deletable);
 }

@@ -35,7 +35,7 @@ pub use self::folder::{Folder, Location};
 use self::group_commit::Commit;
 use self::journal::Ring;
 pub use self::limits::Limits;
-pub use self::log::{Applied, Descriptor, Epoch, Log, NewEntry, Owner, Pin, Seek, Snapshot, Staged, Vote};
+pub use self::log::{Applied, Descriptor, Epoch, Log, NewEntry, Owner, Pin, Rewrite, Seek, Snapshot, Staged, Vote};
 use self::log::{Point, State};
 use crate::Signal;
 use crate::runtime::Runtime;

@@ -9,7 +9,7 @@ use quoll_core::metadata::is_internal;
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Answer, Append, Appended, Grant, Target, TopicView};
 use quoll_wire::ResponseError::{self, *};
-use quoll_wire::batch::{self, Rejection, Rules};
+use quoll_wire::batch::{self, Checked, Rejection, Rules};
 use quoll_wire::messages::produce_request::PartitionProduceData;
 use quoll_wire::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
@@ -29,7 +29,7 @@ type Awaited = ((usize, usize), Answer<Appended>);
 pub(crate) async fn start<R: Runtime>(
     client: &Rc<Client<R>>,
     request: &Request,
-    memory: Grant,
+    mut memory: Grant,
 ) -> Result<impl Future<Output = Result<Reply, Hangup>> + use<R>, Hangup> {
     let to = request.head.reply_to();
     let ProduceRequest { acks, timeout_ms, topic_data, .. } = request.decode()?;
@@ -43,6 +43,7 @@ pub(crate) async fn start<R: Runtime>(
         };
         let mut partitions = Vec::with_capacity(data.partition_data.len());
         for data in data.partition_data {
+            let sent_bytes = data.records.as_ref().map_or(0, |records| records.len());
             // Stands unless an answer comes in time.
             let mut partition = PartitionProduceResponse::default()
                 .with_index(data.index)
@@ -50,6 +51,9 @@ pub(crate) async fn start<R: Runtime>(
                 .with_error_code(RequestTimedOut.code());
             match topic.and_then(|topic| check::<R>(topic, data, acks, to.version, &mut partition)) {
                 Ok((target, append)) => {
+                    // The topic's codec may take more room than the producer's.
+                    let stored_bytes = append.batch.as_ref().map_or(0, |batch| batch.header().total_bytes());
+                    memory.resize(memory.amount() + stored_bytes.saturating_sub(sent_bytes));
                     let place = (response.responses.len(), partitions.len());
                     awaited.push_back((place, client.shard.append(target, append).await));
                 }
@@ -107,7 +111,11 @@ fn check<R: Runtime>(
         timestamp_before_max_ms: settings.timestamp_before_max_ms,
         timestamp_after_max_ms: settings.timestamp_after_max_ms,
     };
-    let batch = match batch::check(data.records.unwrap_or_default(), &rules) {
+    let recompress = |batch: Checked| match settings.compression {
+        Some(compression) => batch.recompress(compression, rules.max_batch_bytes),
+        None => Ok(batch),
+    };
+    let batch = match batch::check(data.records.unwrap_or_default(), &rules).and_then(recompress) {
         // No transaction can have begun, and this is what Kafka says to a batch outside one.
         Ok(batch) if batch.header().is_transactional() => return Err(TransactionalIdAuthorizationFailed),
         Ok(batch) => Ok(batch),

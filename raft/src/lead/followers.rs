@@ -61,6 +61,13 @@ impl<R: Runtime> Group<R> {
         replica.membership.voters.iter().filter(|voter| replica.matched(voter) >= index).count()
     }
 
+    /// While leading: the last entry of the follower that is furthest behind, of those that the log can still feed.
+    pub fn slowest_follower(&self) -> Option<LogIndex> {
+        let replica = self.replica.borrow();
+        let linked = replica.peers.iter().filter(|peer| peer.link.is_some() && replica.lead.is_some());
+        linked.map(|peer| replica.matched(&peer.member)).filter(|matched| *matched >= self.log.floor()).min()
+    }
+
     /// While leading: the voters that have every committed entry, or will in a moment.
     pub fn close_followers(&self) -> Vec<NodeId> {
         let (replica, now) = (self.replica.borrow(), R::now());

@@ -5,8 +5,10 @@
 
 mod append;
 mod coordinated;
+mod compaction;
 mod offsets;
 mod read;
+mod retention;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -26,6 +28,7 @@ use self::append::Lead;
 pub use self::append::{Append, Appended};
 pub use self::offsets::{Found, Lookup};
 pub use self::read::{Fetched, Wanted};
+use self::retention::Cleaning;
 use crate::fetch::Watch;
 use crate::shard::Shard;
 
@@ -38,6 +41,9 @@ struct State {
     /// Of all batches, including deleted ones.
     max_timestamp: Option<i64>,
     producers: Producers,
+    /// No later than when the first tombstone that compaction has kept may go. It belongs to this replica's segments,
+    /// and travels with them in a snapshot.
+    next_horizon_ms: Option<i64>,
 }
 
 /// Stored in the log, so variants are only ever added, at the end.
@@ -51,6 +57,7 @@ pub struct Partition<R: Runtime> {
     name: GroupName,
     /// How many replicas a write with `acks=all` needs.
     min_in_sync: Cell<usize>,
+    cleaning: Cleaning,
     group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
@@ -71,6 +78,7 @@ impl<R: Runtime> Partition<R> {
             shard: Rc::downgrade(shard),
             name,
             min_in_sync: Cell::new(1),
+            cleaning: Cleaning::default(),
             group: Group::open(&shard.host, log, *me, placement.clone())?,
             state: RefCell::default(),
             lead: RefCell::default(),
@@ -83,6 +91,7 @@ impl<R: Runtime> Partition<R> {
 
     pub(crate) fn configure(&self, settings: &TopicSettings, placement: &Arc<Placement>) {
         self.min_in_sync.set(settings.min_insync_replicas.min(placement.voters.len()));
+        self.cleaning.policy.set(settings.cleanup);
         self.group.place(placement);
         self.group.log().set_segment_bytes(settings.segment_bytes);
     }

@@ -2,7 +2,9 @@ import pytest
 
 from clients.records import by_partition, clients, samples, stored
 from harness.batches import T0, batch, record
+from harness.broker import Broker
 from harness.clients import KINDS
+from harness.connection import eventually
 from harness.raw import EARLIEST, LATEST, RawClient
 
 
@@ -49,3 +51,25 @@ def test_offsets_and_times(broker, raw, client, name):
     assert raw.delete_records(topic, 1, index=1).low_watermark == 1
     expected = {EARLIEST: 1, LATEST: 6, T0: 1, T0 + 20: 2, T0 + 41: 5, T0 + 51: -1}
     assert client.run(broker, "offsets", name, 1, *expected) == list(expected.values())
+
+
+@pytest.fixture(scope="module")
+def compacted(request, tmp_path_factory):
+    """A broker whose topic "compacted" has gaps within and between its batches, and a tombstone with a horizon."""
+    settings = {"log.cleaner.backoff.ms": 100}
+    with Broker(request.config.getoption("broker"), tmp_path_factory.mktemp("compacted"), settings) as running:
+        with RawClient(running.port) as raw:
+            configs = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
+            topic = raw.create("compacted", configs=configs)
+            for keys in b"abc", b"cc", b"ca":
+                raw.produce(topic, batch(*[record(b"v", bytes([key])) for key in keys], codec="gzip"))
+            raw.produce(topic, batch(record(None, b"a")))
+            raw.produce(topic, batch(record(b"v", b"end", timestamp=T0 + 1000)))
+            eventually(lambda: [each["offset"] for each in stored(raw, topic, 1)] == [1, 5, 7, 8], "compaction")
+            yield running, stored(raw, topic, 1)
+
+
+@clients("consume")
+def test_reads_a_compacted_topic(client, compacted):
+    broker, records = compacted
+    assert client.run(broker, "consume", "compacted", len(records), 0) == records

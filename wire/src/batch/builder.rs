@@ -4,7 +4,7 @@ use bytes::Bytes;
 use zerocopy::IntoBytes;
 
 use super::header::{self, MAGIC, PREFIX_BYTES};
-use super::{Compression, HEADER_BYTES, Header, varint};
+use super::{Compression, HEADER_BYTES, Header, Record};
 
 #[derive(Clone, Debug)]
 pub struct Builder {
@@ -29,30 +29,10 @@ impl Builder {
     }
 
     pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
-        const ATTRIBUTES: u8 = 0;
-        const HEADER_COUNT: i64 = 0;
         if self.is_empty() {
             self.base_timestamp = timestamp;
         }
-        let timestamp_delta = timestamp.wrapping_sub(self.base_timestamp);
-        let offset_delta = i64::from(self.record_count);
-        let length = size_of_val(&ATTRIBUTES)
-            + varint::size(timestamp_delta)
-            + varint::size(offset_delta)
-            + varint::field_size(key)
-            + varint::field_size(value)
-            + varint::size(HEADER_COUNT);
-
-        let out = &mut self.plain;
-        out.reserve(varint::size(length as i64) + length);
-        varint::write(out, length as i64);
-        out.push(ATTRIBUTES);
-        varint::write(out, timestamp_delta);
-        varint::write(out, offset_delta);
-        varint::write_field(out, key);
-        varint::write_field(out, value);
-        varint::write(out, HEADER_COUNT);
-
+        Record::new(self.record_count.into(), timestamp, key, value).write(0, self.base_timestamp, &mut self.plain);
         self.record_count += 1;
         self.max_timestamp = self.max_timestamp.max(timestamp);
     }

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use zerocopy::IntoBytes;
 
 use super::header::{self, MAGIC, PREFIX_BYTES};
-use super::{Builder, Compression, HEADER_BYTES, Header, MAX_RECORD_ERRORS, Record, Rejection, record};
+use super::{Builder, Compression, HEADER_BYTES, Header, MAX_RECORD_ERRORS, Record, Rejection, record, rewrite};
 use crate::ResponseError;
 
 const FIRST_VERSION_WITH_ZSTD: i16 = 7;
@@ -49,6 +49,22 @@ impl Checked {
         &self.header
     }
 
+    /// The same records in the codec that their topic wants. They too must fit `max_batch_bytes`.
+    pub fn recompress(self, compression: Compression, max_batch_bytes: usize) -> Result<Self, Rejection> {
+        if self.header.compression() == Some(compression) {
+            return Ok(self);
+        }
+        let batch = rewrite::recompress(&self.header, &self.batch[HEADER_BYTES..], compression)?;
+        if batch.len() > max_batch_bytes {
+            let message = format!(
+                "In the topic's compression.type the batch has {} bytes, more than {max_batch_bytes}",
+                batch.len()
+            );
+            return Err(Rejection::new(ResponseError::MessageTooLarge, message));
+        }
+        Ok(Self { header: record::open(&batch)?.0.clone(), batch })
+    }
+
     /// The batch as it is stored, in an allocation of its own and of its exact size.
     pub fn stamp(&self, base_offset: i64, leader_epoch: i32, log_append_time: Option<i64>) -> Bytes {
         let mut header = self.header.clone();
@@ -80,6 +96,8 @@ pub fn check(mut records: Bytes, rules: &Rules) -> Result<Checked, Rejection> {
     }
     let mut header = header.clone();
     header.set_max_timestamp(max_timestamp, false);
+    // Only compaction may say when a tombstone goes.
+    header.set_has_horizon(false);
     Ok(Checked { header, batch: records })
 }
 

@@ -19,6 +19,7 @@ const COMPRESSION: u16 = 0b111;
 const LOG_APPEND_TIME: u16 = 1 << 3;
 const TRANSACTIONAL: u16 = 1 << 4;
 const CONTROL: u16 = 1 << 5;
+const DELETE_HORIZON: u16 = 1 << 6;
 
 #[derive(Clone, Debug, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
@@ -111,6 +112,20 @@ impl Header {
     /// Whether the max timestamp is the broker's clock, and stands for the timestamp of every record.
     pub fn has_log_append_time(&self) -> bool {
         self.attributes.get() & LOG_APPEND_TIME != 0
+    }
+
+    /// From when compaction may drop the batch's tombstones. It stands in the place of the base timestamp.
+    pub fn delete_horizon_ms(&self) -> Option<i64> {
+        (self.attributes.get() & DELETE_HORIZON != 0).then(|| self.base_timestamp())
+    }
+
+    /// Whether the base timestamp is a delete horizon.
+    pub(super) fn set_has_horizon(&mut self, has_horizon: bool) {
+        self.attributes.set(self.attributes.get() & !DELETE_HORIZON | if has_horizon { DELETE_HORIZON } else { 0 });
+    }
+
+    pub(super) fn set_compression(&mut self, compression: Compression) {
+        self.attributes.set(self.attributes.get() & !COMPRESSION | compression as u16);
     }
 
     pub(super) fn set_max_timestamp(&mut self, timestamp: i64, is_log_append_time: bool) {

@@ -5,6 +5,7 @@ mod check;
 mod header;
 mod record;
 mod rejection;
+mod rewrite;
 mod varint;
 
 use bytes::Bytes;
@@ -15,6 +16,7 @@ pub use check::{Checked, Rules, check};
 pub use header::{HEADER_BYTES, Header};
 pub use record::{Record, first_at_or_after, for_each_record};
 pub use rejection::{MAX_RECORD_ERRORS, Rejection};
+pub use rewrite::retain;
 
 /// Whether `bytes` are exactly one batch, with the right length, format and CRC.
 pub fn is_intact(bytes: &[u8]) -> bool {

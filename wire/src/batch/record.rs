@@ -21,6 +21,35 @@ impl<'a> Record<'a> {
         std::iter::from_fn(move || read_header(&mut rest))
     }
 
+    /// A record without headers.
+    pub(super) fn new(offset: i64, timestamp: i64, key: Option<&'a [u8]>, value: Option<&'a [u8]>) -> Self {
+        Self { offset, timestamp, key, value, headers: &[] }
+    }
+
+    #[inline]
+    pub(super) fn write(&self, base_offset: i64, base_timestamp: i64, out: &mut Vec<u8>) {
+        const ATTRIBUTES: u8 = 0;
+        let (timestamp_delta, offset_delta) = (self.timestamp.wrapping_sub(base_timestamp), self.offset - base_offset);
+        let header_count = self.headers().count() as i64;
+        let length = size_of_val(&ATTRIBUTES)
+            + varint::size(timestamp_delta)
+            + varint::size(offset_delta)
+            + varint::field_size(self.key)
+            + varint::field_size(self.value)
+            + varint::size(header_count)
+            + self.headers.len();
+
+        out.reserve(varint::size(length as i64) + length);
+        varint::write(out, length as i64);
+        out.push(ATTRIBUTES);
+        varint::write(out, timestamp_delta);
+        varint::write(out, offset_delta);
+        varint::write_field(out, self.key);
+        varint::write_field(out, self.value);
+        varint::write(out, header_count);
+        out.extend_from_slice(self.headers);
+    }
+
     #[inline]
     fn read(input: &mut &'a [u8], batch: &Header) -> Option<Self> {
         let body = &mut varint::read_field(input)??;

@@ -61,7 +61,7 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
             "queued.max.request.bytes", "*.purgatory.purge.interval.requests", "group.coordinator.threads",
             "group.coordinator.background.threads", "group.coordinator.append.linger.ms",
             "group.coordinator.cached.buffer.max.bytes", "offsets.load.buffer.size",
-            "transaction.state.log.load.buffer.size", "log.cleaner.threads", "log.cleaner.backoff.ms",
+            "transaction.state.log.load.buffer.size", "log.cleaner.threads",
             "log.cleaner.dedupe.buffer.size", "log.cleaner.io.*",
         ],
         support: NoMeaning,

@@ -113,10 +113,12 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "How long a follower may lag and still count as in sync. One whose link fails drops out at once."),
     node("quoll.catch.up.bytes.per.second", Long(1 << 20), "268435456", Works,
         "How fast each shard reads from disk for replicas that are behind."),
-    node("log.retention.check.interval.ms", Long(1), "300000", Pending,
-        "How often expired records are looked for."),
-    node("log.cleaner.enable", Boolean, "true", Pending,
+    node("log.retention.check.interval.ms", Long(1), "300000", Works,
+        "How often expired and aged segments are looked for."),
+    node("log.cleaner.enable", Boolean, "true", Works,
         "Whether compaction runs."),
+    node("log.cleaner.backoff.ms", Long(0), "15000", Works,
+        "The pause between rounds of compaction, of at least 10 ms."),
 
     // Consumer groups.
     node("group.initial.rebalance.delay.ms", Int(i32::MIN), "3000", Works,

@@ -13,7 +13,10 @@ use crate::store::error::{Context, Result, unless_gone};
 use crate::store::files::sync_dir;
 
 pub(super) fn has_work(state: &State) -> bool {
-    state.is_removed || state.flush_through > state.image.stored.index || !state.image.garbage.is_empty()
+    state.is_removed
+        || state.wants_seal
+        || state.flush_through > state.image.stored.index
+        || !state.image.garbage.is_empty()
 }
 
 fn segment_number(file_name: &str) -> Option<u64> {
@@ -45,6 +48,7 @@ impl<R: Runtime> Log<R> {
                 return self.delete_files().await;
             }
             self.store_extent().await?;
+            self.seal_if_wanted();
             self.save_points().await?;
             self.delete_garbage().await?;
         }
@@ -92,6 +96,17 @@ impl<R: Runtime> Log<R> {
         Ok(())
     }
 
+    /// Only this task seals, since it may otherwise be extending the segment.
+    fn seal_if_wanted(&self) {
+        let state = &mut *self.state.borrow_mut();
+        if mem::take(&mut state.wants_seal)
+            && let Some(open) = state.image.segments.last_mut().filter(|last| !last.is_sealed)
+        {
+            open.is_sealed = true;
+            self.write_image(state);
+        }
+    }
+
     /// An extent can have changed only the last two segments.
     async fn save_points(&self) -> Result<()> {
         let unsaved: Vec<_> = self.state.borrow().image.segments.iter().rev().take(2).filter_map(Unsaved::of).collect();
@@ -112,8 +127,8 @@ impl<R: Runtime> Log<R> {
             return Ok(());
         }
         let (kept, first_newer) = {
-            let State { image, staged, .. } = &*self.state.borrow();
-            let in_use = image.segments.iter().map(|segment| segment.number).chain(staged.iter().copied());
+            let State { image, spooled, .. } = &*self.state.borrow();
+            let in_use = image.segments.iter().map(|segment| segment.number).chain(spooled.iter().copied());
             (BTreeSet::from_iter(in_use), image.next_segment)
         };
         // Until the image that dropped them is durable, recovery would want these files.
@@ -123,7 +138,7 @@ impl<R: Runtime> Log<R> {
         let newer = first_newer..self.state.borrow().image.next_segment;
         let listed = names.iter().filter_map(|name| Some((segment_number(name)?, dir.join(name))));
         let doomed: Vec<_> = listed.filter(|(number, _)| !kept.contains(number) && !newer.contains(number)).collect();
-        // A snapshot may begin a segment at any moment, and must not take the number of a file that is about to go.
+        // A spool may begin a segment at any moment, and must not take the number of a file that is about to go.
         let past_doomed = doomed.iter().map(|(number, _)| number.saturating_add(1)).max();
         self.state.borrow_mut().image.next_segment = newer.end.max(past_doomed.unwrap_or(0));
         for (number, path) in doomed {
@@ -137,7 +152,7 @@ impl<R: Runtime> Log<R> {
 
     /// The removal stays in the journal until the files are gone, so a crash leaves nothing behind.
     async fn delete_files(&self) -> Result<()> {
-        crate::until(&self.store.extent_written, || self.state.borrow().stagings == 0).await;
+        crate::until(&self.store.extent_written, || self.state.borrow().spools == 0).await;
         self.store.flushed().await;
         let replica = self.state.borrow().image.descriptor.replica;
         for segment in mem::take(&mut self.state.borrow_mut().image.segments) {

@@ -51,7 +51,7 @@ pub(crate) struct Image {
     pub(crate) applied: Applied,
     /// Raft may ask for the entries after this one.
     pub(crate) floor: LogIndex,
-    /// Never empty: the first one gives the floor's term.
+    /// Never empty: they give the term of the floor, and of every entry.
     pub(crate) epochs: Vec<Epoch>,
     /// No entry up to here needs the journal.
     pub(crate) stored: End,

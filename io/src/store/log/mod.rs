@@ -1,11 +1,13 @@
 //! One replica's log, as its owner sees it.
 
+mod cleaning;
 mod flush;
 mod image;
 mod index;
 mod read;
 mod segment;
 mod snapshot;
+mod spool;
 mod state;
 
 use std::cell::RefCell;
@@ -13,6 +15,7 @@ use std::path::PathBuf;
 use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
+pub use cleaning::Rewrite;
 pub use image::{Applied, Descriptor, Epoch, Vote};
 pub(super) use image::{Extent, Image, Point};
 use quoll_core::ids::{LogIndex, Offset, Term};

@@ -93,7 +93,7 @@ impl<R: Runtime> Log<R> {
         Some(read_tail(&state, seek, max_bytes)).filter(|entries| entries.iter().all(Entry::is_whole))
     }
 
-    /// Consecutive entries with up to `max_bytes` of payload, and at least one unless the log has none such.
+    /// The log's next entries, with up to `max_bytes` of payload, and at least one unless the log has none such.
     /// They may not be committed.
     pub async fn read(&self, seek: Seek, max_bytes: usize) -> Result<Vec<Entry>> {
         if let Some(entries) = self.read_cached(seek, max_bytes) {
@@ -109,12 +109,21 @@ impl<R: Runtime> Log<R> {
                     None => return Ok(read_tail(&state, seek, max_bytes)),
                 }
             };
-            let entries = self.read_segment(&segment, seek, max_bytes).await?;
+            let entries = match self.read_segment(&segment, seek, max_bytes).await {
+                Err(_) if self.has_dropped(&segment) => continue,
+                entries => entries?,
+            };
             if !entries.is_empty() {
                 return Ok(entries);
             }
             searched = segment.end.index;
         }
+    }
+
+    /// Cleaning may delete a file while it is being read.
+    fn has_dropped(&self, segment: &Segment) -> bool {
+        let state = self.state.borrow();
+        !state.is_removed && state.image.segments.iter().all(|kept| kept.number != segment.number)
     }
 
     async fn read_segment(&self, segment: &Segment, seek: Seek, max_bytes: usize) -> Result<Vec<Entry>> {
@@ -169,7 +178,9 @@ impl<R: Runtime> Log<R> {
         // Entries that are not applied may have been replaced while they were read.
         let settled = segment.end.index.min(state.applied);
         window.first().is_some_and(|first| first.index == point.index)
-            && window.is_sorted_by(|before, after| before.index.next() == after.index)
+            && window.is_sorted_by(|before, after| {
+                before.index < after.index && after.index <= before.index.max(state.image.floor).next()
+            })
             && (window.iter().take_while(|entry| entry.index <= settled))
                 .all(|entry| state.term(entry.index).is_none_or(|term| term == entry.term))
     }

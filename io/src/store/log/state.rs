@@ -42,9 +42,10 @@ pub(crate) struct State {
     pub(crate) generation: u64,
     /// Snapshots that are being read from it.
     pub(crate) pins: usize,
-    /// Snapshots that are arriving, and their segments.
-    pub(crate) stagings: usize,
-    pub(crate) staged: Vec<u64>,
+    /// Snapshots that are arriving and rewrites, and their segments.
+    pub(crate) spools: usize,
+    pub(crate) spooled: Vec<u64>,
+    pub(crate) wants_seal: bool,
     pub(crate) is_flushing: bool,
     pub(crate) is_removed: bool,
 }
@@ -80,8 +81,9 @@ impl State {
             reserved_bytes: 0,
             generation: 0,
             pins: 0,
-            stagings: 0,
-            staged: Vec::new(),
+            spools: 0,
+            spooled: Vec::new(),
+            wants_seal: false,
             is_flushing: false,
             is_removed: false,
             image,
@@ -183,8 +185,8 @@ impl State {
         for segment in segments.drain(..count) {
             *floor = segment.end.index.max(*floor);
             garbage.push(segment.number);
+            epochs.drain(..epochs.partition_point(|epoch| epoch.index <= segment.end.index).saturating_sub(1));
         }
-        epochs.drain(..epochs.partition_point(|epoch| epoch.index <= *floor).saturating_sub(1));
         self.evict_through = self.evict_through.max(*floor);
         self.evict();
     }
@@ -206,7 +208,7 @@ impl State {
         }
         let mut image = self.image.clone();
         image.epochs.retain(|epoch| epoch.index <= stored.index);
-        image.garbage.extend(&self.staged);
+        image.garbage.extend(&self.spooled);
         body.image(&image);
         for entry in self.tail_after(stored.index).take_while(|entry| entry.index <= self.journaled) {
             body.entry(descriptor, entry);

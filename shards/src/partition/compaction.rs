@@ -1,0 +1,192 @@
+//! Keeps only the latest record of each key. Every replica compacts its own log.
+//!
+//! A pass notes the latest offset of each key after the log's floor, for as many keys as fit its memory. It then rewrites
+//! the segments up to there, oldest first, and raises the floor. A tombstone goes only in a later pass than the records
+//! that it deletes. A replica that missed it is by then behind its leader's floor, and has its whole log replaced.
+
+use std::io;
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use quoll_core::cleanup::{Compaction, LatestOffsets, Span};
+use quoll_core::ids::{LogIndex, Offset};
+use quoll_io::runtime::{Instant, Runtime};
+use quoll_io::store::{Entry, Log, Rewrite, Seek};
+use quoll_wire::batch::{self, Record, Rejection};
+
+use super::Partition;
+
+const PIECE_BYTES: usize = 256 << 10;
+const WRITE_BYTES: usize = 1 << 20;
+
+struct Pass<'a, R: Runtime> {
+    log: &'a Log<R>,
+    now_ms: i64,
+    tombstone_ms: i64,
+    /// The floor when the pass began.
+    clean: LogIndex,
+    latest: LatestOffsets,
+    /// The last entry whose keys are noted, and the offset after the last such batch.
+    reached: (LogIndex, Offset),
+    next_horizon_ms: Option<i64>,
+    /// When the shard was last left to its clients.
+    rested: Instant,
+}
+
+impl<R: Runtime> Partition<R> {
+    pub(crate) async fn compact(&self, memory_bytes: usize) {
+        let (log, policy) = (self.group.log(), self.cleaning.policy.get());
+        let Some(compaction) = policy.compaction else { return };
+        let (spans, now_ms) = (log.spans(), R::wall_clock_ms());
+        self.roll_if_due(&spans);
+        // Going past a follower that is catching up would cost it a snapshot.
+        let limit = self.group.slowest_follower().unwrap_or(LogIndex(u64::MAX)).min(self.group.applied_index());
+        let has_due_tombstones = self.state.borrow().next_horizon_ms.is_some_and(|horizon| horizon <= now_ms);
+        let reach = compaction.reach(&spans, log.floor(), limit, now_ms);
+        let Some(reach) = reach.or(has_due_tombstones.then(|| log.floor())) else { return };
+        loop {
+            let floor = log.floor();
+            match Box::pin(self.pass(&compaction, reach, memory_bytes)).await {
+                Err(error) if error.kind() != io::ErrorKind::Interrupted && !log.is_removed() => {
+                    let trouble = format!("cannot compact {}: {error}", log.descriptor().name);
+                    return self.shard.upgrade().map_or((), |shard| shard.complain(trouble));
+                }
+                // The keys did not all fit.
+                Ok(()) if floor < log.floor() && log.floor() < reach => {}
+                _ => return,
+            }
+        }
+    }
+
+    async fn pass(&self, compaction: &Compaction, reach: LogIndex, memory_bytes: usize) -> io::Result<()> {
+        let log = self.group.log();
+        let mut pass = Pass {
+            log,
+            now_ms: R::wall_clock_ms(),
+            tombstone_ms: compaction.tombstone_ms,
+            clean: log.floor(),
+            latest: LatestOffsets::new(0, (0, 0)),
+            reached: (log.floor(), Offset(0)),
+            next_horizon_ms: None,
+            rested: R::now(),
+        };
+        let spans = log.spans();
+        pass.note_keys(&spans, reach, LatestOffsets::capacity_within(memory_bytes)).await?;
+        let mut after = LogIndex(0);
+        for through in runs(&spans, pass.reached.0, self.cleaning.policy.get().segment_bytes) {
+            let rewrite = pass.rewrite(after, through).await?;
+            // The swap stores the state.
+            let known = self.state.borrow().next_horizon_ms;
+            self.state.borrow_mut().next_horizon_ms = known.into_iter().chain(pass.next_horizon_ms).min();
+            rewrite.finish(through.min(pass.reached.0)).await.ok_or(io::ErrorKind::Interrupted)?;
+            after = through;
+        }
+        // A snapshot may have brought tombstones that this pass has not seen.
+        if log.floor() <= pass.reached.0 {
+            self.state.borrow_mut().next_horizon_ms = pass.next_horizon_ms;
+        }
+        tracing::debug!(name: "compaction", floor = log.floor().0, "compacted {}", log.descriptor().name);
+        Ok(())
+    }
+}
+
+/// Where each run of segments ends that is rewritten as one, up to the segment that holds `last`.
+fn runs(spans: &[Span], last: LogIndex, segment_bytes: u64) -> Vec<LogIndex> {
+    let count = spans.partition_point(|span| span.last_index < last) + 1;
+    let (mut ends, mut bytes) = (Vec::new(), 0);
+    for span in spans.iter().take(count).take_while(|span| span.is_sealed) {
+        bytes += span.bytes;
+        if bytes <= segment_bytes {
+            ends.pop();
+        } else {
+            bytes = span.bytes;
+        }
+        ends.push(span.last_index);
+    }
+    ends
+}
+
+fn unreadable(rejection: Rejection) -> io::Error {
+    io::Error::other(rejection.message)
+}
+
+impl<R: Runtime> Pass<'_, R> {
+    async fn note_keys(&mut self, spans: &[Span], reach: LogIndex, capacity: usize) -> io::Result<()> {
+        let end = spans.iter().find(|span| span.last_index >= reach).map_or(0, |span| span.end_offset.0);
+        while self.reached.0 < reach {
+            let entries = self.read(self.reached.0, reach).await?;
+            entries.first().ok_or(io::ErrorKind::Interrupted)?;
+            for entry in entries {
+                if let Some(count) = entry.batch().map(|batch| batch.record_count().max(0) as usize) {
+                    if self.reached.1 == Offset(0) {
+                        // The first batch always fits, or the pass would get nowhere.
+                        let keys = capacity.min((end - entry.offset.0) as usize).max(count);
+                        self.latest = LatestOffsets::new(keys, (R::random(), R::random()));
+                    } else if self.latest.room() < count {
+                        return Ok(());
+                    }
+                    let note = |record: Record<'_>| {
+                        record.key.inspect(|key| self.latest.put(key, Offset(record.offset)));
+                        ControlFlow::Continue(())
+                    };
+                    batch::for_each_record(&entry.payload, note).map_err(unreadable)?;
+                    self.reached.1 = entry.end_offset();
+                }
+                self.reached.0 = entry.index;
+                R::yield_if_needed().await;
+            }
+        }
+        Ok(())
+    }
+
+    async fn rewrite(&mut self, mut after: LogIndex, through: LogIndex) -> io::Result<Rewrite<R>> {
+        let mut rewrite = self.log.rewrite(after, through).ok_or(io::ErrorKind::Interrupted)?;
+        let (mut kept, mut kept_bytes) = (Vec::new(), 0);
+        loop {
+            let entries = self.read(after, through).await?;
+            let Some(last) = entries.last() else { break };
+            after = last.index;
+            for entry in entries {
+                if let Some(entry) = self.filter(entry)? {
+                    kept_bytes += size_of::<Entry>() + entry.payload.len();
+                    // A slice would hold all that was read with it.
+                    kept.push(Entry { payload: Bytes::copy_from_slice(&entry.payload), ..entry });
+                }
+                R::yield_if_needed().await;
+            }
+            if kept_bytes >= WRITE_BYTES {
+                rewrite.add(&std::mem::take(&mut kept)).await.ok_or(io::ErrorKind::Interrupted)?;
+                kept_bytes = 0;
+            }
+        }
+        rewrite.add(&kept).await.ok_or(io::ErrorKind::Interrupted)?;
+        Ok(rewrite)
+    }
+
+    fn filter(&mut self, entry: Entry) -> io::Result<Option<Entry>> {
+        let (Some(old), true) = (entry.batch(), entry.index <= self.reached.0) else {
+            return Ok((entry.index > self.reached.0).then_some(entry));
+        };
+        // Only a horizon that a pass has set counts, and no pass has been after the floor.
+        let drops_tombstones = entry.index <= self.clean && old.delete_horizon_ms().is_some_and(|ms| ms <= self.now_ms);
+        let keep = |record: &Record<'_>| {
+            let is_latest = record.key.is_some_and(|key| !self.latest.is_superseded(key, Offset(record.offset)));
+            is_latest && (record.value.is_some() || !drops_tombstones)
+        };
+        let horizon_ms = self.now_ms.saturating_add(self.tombstone_ms);
+        let entry = Entry { payload: batch::retain(&entry.payload, horizon_ms, keep).map_err(unreadable)?, ..entry };
+        let Some(new) = entry.batch() else { return Ok(None) };
+        self.next_horizon_ms = self.next_horizon_ms.into_iter().chain(new.delete_horizon_ms()).min();
+        // A consumer gets to the end only by way of a batch that ends there, even an empty one.
+        Ok((new.record_count() > 0 || entry.end_offset() >= self.reached.1).then_some(entry))
+    }
+
+    /// Leaves the shard and its disk to the clients for as long as the last piece took.
+    async fn read(&mut self, after: LogIndex, through: LogIndex) -> io::Result<Vec<Entry>> {
+        R::sleep(R::now() - self.rested).await;
+        self.rested = R::now();
+        let mut entries = self.log.read(Seek::Index(after.next()), PIECE_BYTES).await.map_err(io::Error::other)?;
+        entries.retain(|entry| entry.index <= through);
+        Ok(entries)
+    }
+}

@@ -1,0 +1,110 @@
+"""Retention, compaction and compression.type, on brokers that look for work often."""
+
+import time
+
+import pytest
+
+from harness import errors
+from harness.batches import CODECS, DELETE_HORIZON, T0, batch, record
+from harness.broker import Broker
+from harness.connection import eventually
+from harness.raw import EARLIEST, LATEST, RawClient, records_of
+
+SETTINGS = {"log.cleaner.backoff.ms": 100, "log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 100}
+COMPACTED = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
+
+
+@pytest.fixture(scope="module")
+def kafka(tmp_path_factory):
+    with Broker("kafka", tmp_path_factory.mktemp("kafka"), SETTINGS) as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def broker(request, kafka, tmp_path_factory):
+    if request.config.getoption("broker") == "kafka":
+        yield kafka
+        return
+    with Broker("quoll", tmp_path_factory.mktemp("quoll"), SETTINGS) as running:
+        yield running
+
+
+@pytest.fixture(params=["kafka", "broker"])
+def raw(request):
+    """When cleaning happens differs, so each broker is held to the same outcome instead of the same answers."""
+    with RawClient(request.getfixturevalue(request.param).port) as connection:
+        yield connection
+
+
+@pytest.fixture
+def name(request):
+    return request.node.name.replace("[", "-").strip("]")
+
+
+def contents(raw, topic):
+    return [(each.offset, each.key, each.value) for found in raw.stored_batches(topic) for each in found.records]
+
+
+def close_segment(raw, topic, key):
+    """Kafka closes a segment only when a later record arrives."""
+    raw.produce(topic, batch(record(b"", key, timestamp=int(time.time() * 1000))))
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_compaction_keeps_each_keys_last_record_as_it_was(raw, name, codec):
+    topic = raw.create(name, configs=COMPACTED)
+    kept = record(b"kept", b"b", headers=[(b"h", b"1"), (b"h", None)], timestamp=T0 + 7)
+    raw.produce(topic, batch(record(b"old", b"a"), kept, record(b"old", b"c"), codec=codec))
+    raw.produce(topic, batch(record(b"", b"a"), record(None, b"c"), codec=codec))
+    close_segment(raw, topic, b"end")
+    expected = [(1, b"b", b"kept"), (3, b"a", b""), (4, b"c", None), (5, b"end", b"")]
+    eventually(lambda: contents(raw, topic) == expected, "compaction")
+
+    first, second, _ = raw.stored_batches(topic)
+    assert (first.base_offset, first.last_offset_delta, first.codec, first.max_timestamp) == (0, 2, codec, T0 + 7)
+    assert (first.records[0].timestamp, first.records[0].headers) == (T0 + 7, kept.headers)
+    assert second.attributes & DELETE_HORIZON
+    assert [each.timestamp for each in second.records] == [T0, T0]
+    assert [raw.list_offset(topic, end).offset for end in (EARLIEST, LATEST)] == [0, 6]
+    assert raw.list_offset(topic, T0).offset == 1
+
+
+def test_a_tombstone_goes_after_its_time(raw, name):
+    topic = raw.create(name, configs=COMPACTED | {"delete.retention.ms": "100"})
+    raw.produce(topic, batch(record(b"old", b"a"), record(None, b"a")))
+
+    def is_gone():
+        close_segment(raw, topic, b"end")
+        return all(key != b"a" for _, key, _ in contents(raw, topic))
+
+    eventually(is_gone, "the tombstone to go")
+
+
+@pytest.mark.parametrize("policy", ["delete", "compact,delete"])
+def test_an_expired_log_is_emptied_and_offsets_carry_on(raw, name, policy):
+    topic = raw.create(name, configs={"cleanup.policy": policy, "retention.ms": "60000"})
+    raw.produce(topic, batch(record(key=b"a"), record(key=b"b")))
+    eventually(lambda: raw.list_offset(topic, EARLIEST).offset == 2, "retention")
+    assert raw.fetch(topic, 1).error_code == errors.OFFSET_OUT_OF_RANGE
+    close_segment(raw, topic, b"new")
+    assert [(each.offset, each.key) for each in records_of(raw.fetch(topic, 2))] == [(2, b"new")]
+
+
+@pytest.mark.parametrize("stored", ["uncompressed", *CODECS[1:]])
+def test_batches_are_stored_in_the_topics_codec(raw, name, stored):
+    topic = raw.create(name, configs={"compression.type": stored})
+    for sent in CODECS:
+        assert raw.produce(topic, batch(record(b"v" * 100, b"k"), record(None), codec=sent)).error_code == 0
+    assert {each.codec for each in raw.stored_batches(topic)} == {stored.replace("uncompressed", "none")}
+    assert [value for _, _, value in contents(raw, topic)] == [b"v" * 100, None] * len(CODECS)
+
+
+def test_a_batch_must_fit_in_the_topics_codec(raw, name):
+    topic = raw.create(name, configs={"compression.type": "uncompressed", "max.message.bytes": "1000"})
+    assert raw.produce(topic, batch(b"v" * 2000, codec="gzip")).error_code == errors.MESSAGE_TOO_LARGE
+
+
+def test_an_old_consumer_of_a_zstd_topic(raw, name):
+    topic = raw.create(name, configs={"compression.type": "zstd"})
+    raw.produce(topic, batch(b"v"))
+    assert [raw.fetch(topic, version=version).error_code for version in (9, 10)] == [0, 0]
