@@ -1,7 +1,7 @@
 //! The broker's rules, as pure state machines.
 
-pub mod groups;
 pub mod cleanup;
+pub mod groups;
 pub mod ids;
 pub mod metadata;
 pub mod producers;

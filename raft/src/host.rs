@@ -155,9 +155,13 @@ impl<R: Runtime> Host<R> {
         self.review_links();
     }
 
-    /// Whether a leader here could still hand over.
-    pub fn has_lead_to_give(&self) -> bool {
-        self.all_groups().any(|group| group.replica.borrow().successor().is_some())
+    /// Whether a leader here could still hand over, or the next one still needs this node to get started.
+    pub fn is_handing_over(&self) -> bool {
+        self.all_groups().any(|group| {
+            let replica = group.replica.borrow();
+            let is_between_leaders = !group.has_leader() || !replica.node.raft.commit_to_current_term();
+            replica.successor().is_some() || (is_between_leaders && replica.can_reach_majority())
+        })
     }
 
     async fn give_turns(&self) -> Unreadable {

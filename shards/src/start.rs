@@ -122,7 +122,7 @@ impl<R: Runtime> Shard<R> {
         let finish = async |shard: Rc<Self>| {
             shard.host.retire();
             let deadline = R::now() + HANDOVER_TIMEOUT;
-            while shard.host.has_lead_to_give() && R::now() < deadline {
+            while shard.host.is_handing_over() && R::now() < deadline {
                 R::sleep(HANDOVER_POLL).await;
             }
             for partition in shard.all_partitions() {

@@ -160,7 +160,8 @@ fn old_segments_go_from_every_replica_and_offsets_carry_on() {
 #[test]
 fn a_partition_keeps_at_least_its_retention_bytes() {
     run_seed(1, async |world| {
-        let trio = Trio::start(three_nodes(&world, &[("log.roll.ms", "1000"), ("log.retention.bytes", "100000")])).await;
+        let trio =
+            Trio::start(three_nodes(&world, &[("log.roll.ms", "1000"), ("log.retention.bytes", "100000")])).await;
         for first in [0, 10, 20, 30, 40] {
             trio.fill(1, first..first + 10).await;
             wait(3).await;

@@ -4,8 +4,8 @@
 //! ahead of that is in its [`Lead`], which is thrown away when it steps down.
 
 mod append;
-mod coordinated;
 mod compaction;
+mod coordinated;
 mod offsets;
 mod read;
 mod retention;
