@@ -57,16 +57,16 @@ def test_offsets_and_times(broker, raw, client, name):
 def compacted(request, tmp_path_factory):
     """A broker whose topic "compacted" has gaps within and between its batches, and a tombstone with a horizon."""
     settings = {"log.cleaner.backoff.ms": 100}
-    with Broker(request.config.getoption("broker"), tmp_path_factory.mktemp("compacted"), settings) as running:
-        with RawClient(running.port) as raw:
-            configs = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
-            topic = raw.create("compacted", configs=configs)
-            for keys in b"abc", b"cc", b"ca":
-                raw.produce(topic, batch(*[record(b"v", bytes([key])) for key in keys], codec="gzip"))
-            raw.produce(topic, batch(record(None, b"a")))
-            raw.produce(topic, batch(record(b"v", b"end", timestamp=T0 + 1000)))
-            eventually(lambda: [each["offset"] for each in stored(raw, topic, 1)] == [1, 5, 7, 8], "compaction")
-            yield running, stored(raw, topic, 1)
+    broker = Broker(request.config.getoption("broker"), tmp_path_factory.mktemp("compacted"), settings)
+    with broker as running, RawClient(running.port) as raw:
+        configs = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
+        topic = raw.create("compacted", configs=configs)
+        for keys in b"abc", b"cc", b"ca":
+            raw.produce(topic, batch(*[record(b"v", bytes([key])) for key in keys], codec="gzip"))
+        raw.produce(topic, batch(record(None, b"a")))
+        raw.produce(topic, batch(record(b"v", b"end", timestamp=T0 + 1000)))
+        eventually(lambda: [each["offset"] for each in stored(raw, topic, 1)] == [1, 5, 7, 8], "compaction")
+        yield running, stored(raw, topic, 1)
 
 
 @clients("consume")

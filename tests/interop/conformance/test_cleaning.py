@@ -1,32 +1,18 @@
 """Retention, compaction and compression.type, on brokers that look for work often."""
 
+import re
 import time
 
 import pytest
 
+from conformance.own_brokers import broker, kafka  # noqa: F401
 from harness import errors
 from harness.batches import CODECS, DELETE_HORIZON, T0, batch, record
-from harness.broker import Broker
 from harness.connection import eventually
 from harness.raw import EARLIEST, LATEST, RawClient, records_of
 
 SETTINGS = {"log.cleaner.backoff.ms": 100, "log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 100}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
-
-
-@pytest.fixture(scope="module")
-def kafka(tmp_path_factory):
-    with Broker("kafka", tmp_path_factory.mktemp("kafka"), SETTINGS) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def broker(request, kafka, tmp_path_factory):
-    if request.config.getoption("broker") == "kafka":
-        yield kafka
-        return
-    with Broker("quoll", tmp_path_factory.mktemp("quoll"), SETTINGS) as running:
-        yield running
 
 
 @pytest.fixture(params=["kafka", "broker"])
@@ -38,7 +24,7 @@ def raw(request):
 
 @pytest.fixture
 def name(request):
-    return request.node.name.replace("[", "-").strip("]")
+    return re.sub(r"\W", "-", request.node.name)
 
 
 def contents(raw, topic):

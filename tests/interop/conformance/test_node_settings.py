@@ -1,12 +1,10 @@
 """The node settings that clients can notice, on brokers of their own."""
 
-import pytest
-
+from conformance.own_brokers import broker, kafka  # noqa: F401
 from conformance.peer import is_now
 from conformance.served import versions
 from harness import errors
 from harness.batches import batch
-from harness.broker import Broker
 from harness.connection import eventually
 from harness.raw import new_topic, offsets_of
 
@@ -25,21 +23,6 @@ SETTINGS = {
     "message.max.bytes": 2000,
     "log.message.timestamp.type": "LogAppendTime",
 }
-
-
-@pytest.fixture(scope="module")
-def kafka(tmp_path_factory):
-    with Broker("kafka", tmp_path_factory.mktemp("kafka"), SETTINGS) as running:
-        yield running
-
-
-@pytest.fixture(scope="module")
-def broker(request, kafka, tmp_path_factory):
-    if request.config.getoption("broker") == "kafka":
-        yield kafka
-        return
-    with Broker("quoll", tmp_path_factory.mktemp("quoll"), SETTINGS) as running:
-        yield running
 
 
 def test_the_rack(peer):
