@@ -18,6 +18,7 @@ use crate::witness;
 fn replace_with_stray(host: &mut Host, id: usize) {
     host.machine.cut_power();
     host.machine.wipe();
+    witness::note_stray(host.machine.name());
     host.set("node.id", &id.to_string());
     host.set_seeds(&format!("{id}@{}:{CONTROLLER_PORT}", host.machine.name()));
     host.boot();

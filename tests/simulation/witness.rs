@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use std::fmt::Debug;
 
 use futures_channel::oneshot;
+use quoll_io::runtime::sim::World;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::layer::{Context, Layer};
@@ -22,6 +23,8 @@ struct Seen {
     leaders: BTreeMap<(u64, u64), u64>,
     counts: BTreeMap<&'static str, usize>,
     warnings: Vec<String>,
+    /// The machine that runs another cluster, whose ids mean other groups and replicas.
+    stray: Option<String>,
     awaiting_vote: Vec<oneshot::Sender<usize>>,
 }
 
@@ -45,6 +48,10 @@ pub(crate) async fn next_voter() -> usize {
 /// How often the nodes have logged the event with this name.
 pub(crate) fn count(name: &str) -> usize {
     SEEN.with_borrow(|seen| seen.counts.get(name).copied().unwrap_or(0))
+}
+
+pub(crate) fn note_stray(machine: String) {
+    SEEN.with_borrow_mut(|seen| seen.stray = Some(machine));
 }
 
 pub(crate) fn has_warned(text: &str) -> bool {
@@ -78,6 +85,9 @@ impl<S: Subscriber> Layer<S> for Witness {
         event.record(&mut numbers);
         let get = |name| numbers.0.get(name).copied();
         let (Some(replica), Some(term)) = (get("replica"), get("term")) else { return };
+        if SEEN.with_borrow(|seen| seen.stray.as_ref().is_some_and(|stray| *stray == World::running())) {
+            return;
+        }
         SEEN.with_borrow_mut(|seen| {
             if let Some(candidate) = get("candidate") {
                 let first = *seen.votes.entry((replica, term)).or_insert(candidate);

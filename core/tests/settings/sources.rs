@@ -65,8 +65,7 @@ fn kafkas_sample_file_loads() {
     assert_eq!(
         start.notices(),
         [
-            "warning: accepted, but not acted on by this release: log.retention.check.interval.ms, \
-             log.retention.hours, share.coordinator.state.topic.min.isr, \
+            "warning: accepted, but not acted on by this release: share.coordinator.state.topic.min.isr, \
              share.coordinator.state.topic.replication.factor, socket.receive.buffer.bytes, socket.send.buffer.bytes, \
              transaction.state.log.min.isr, transaction.state.log.replication.factor",
             "info: ignored, with no meaning in Quoll: num.io.threads, num.network.threads, \

@@ -39,8 +39,9 @@ impl<R: Runtime> Spool<R> {
         self.save_points().await.map_err(|error| self.log.store.fail(error)).ok()
     }
 
-    /// The caller puts them into the image.
+    /// The caller puts them into the image. All are sealed, so that compaction can get at what they hold.
     pub(super) fn take(&mut self, state: &mut State) -> Vec<Segment> {
+        self.segments.iter_mut().for_each(|segment| segment.is_sealed = true);
         let numbers = mem::take(&mut self.numbers);
         state.spooled.retain(|number| !numbers.contains(number));
         mem::take(&mut self.segments)
