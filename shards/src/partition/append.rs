@@ -89,7 +89,15 @@ impl<R: Runtime> Partition<R> {
         };
         match batch.and_then(|batch| Ok((batch, state.producers.check(&lead.in_flight, batch.header())?))) {
             Err(error) => {
-                responder.send(Ok(Appended { offset: Err(error), timestamp: None, log_start: state.log_start })).ok();
+                let refusal = Appended { offset: Err(error), timestamp: None, log_start: state.log_start };
+                if error != ResponseError::OutOfOrderSequenceNumber {
+                    return responder.send(Ok(refusal)).unwrap_or(());
+                }
+                // The batches that seem to be missing may have gone to a newer leader, and this error can be fatal.
+                let group = self.group.clone();
+                R::spawn(async move {
+                    responder.send(group.confirm().await.map(|()| refusal).map_err(|_| NotLeaderOrFollower)).ok();
+                });
             }
             Ok((_, Some(original))) => {
                 drop((state, slot));
