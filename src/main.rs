@@ -2,7 +2,11 @@
 
 mod bench;
 mod cluster;
+mod group;
+mod output;
+mod remote;
 mod start;
+mod topic;
 
 use std::io::{self, Write};
 use std::panic;
@@ -25,6 +29,10 @@ enum Command {
     /// Work with a cluster
     #[command(subcommand)]
     Cluster(cluster::Command),
+    /// Manage, write and read topics on any Kafka-protocol broker
+    Topic(remote::Arguments<topic::Command>),
+    /// Manage consumer groups on any Kafka-protocol broker
+    Group(remote::Arguments<group::Command>),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
     Bench(Box<bench::Arguments>),
 }
@@ -34,6 +42,8 @@ fn main() -> ExitCode {
     let outcome = match Command::try_parse() {
         Ok(Command::Start(arguments)) => start::run(&arguments),
         Ok(Command::Cluster(command)) => cluster::run(&command),
+        Ok(Command::Topic(arguments)) => arguments.run(topic::run),
+        Ok(Command::Group(arguments)) => arguments.run(group::run),
         Ok(Command::Bench(arguments)) => bench::run(*arguments),
         Err(error) => return refuse(&error),
     };
@@ -66,6 +76,6 @@ fn fail(message: &str, status: u8) -> ExitCode {
     let words: Vec<_> =
         message.split(|letter: char| letter == ' ' || letter.is_control()).filter(|word| !word.is_empty()).collect();
     // With standard error closed, the status is all that is left to say.
-    let _ = writeln!(io::stderr(), "error: {}", words.join(" "));
+    let _ = writeln!(io::stderr(), "error: {}", output::escape(words.join(" ").as_bytes()));
     ExitCode::from(status)
 }

@@ -5,6 +5,7 @@ mod bench;
 mod client;
 mod cluster;
 mod cluster_dev;
+mod commands;
 mod failover;
 mod forming;
 mod node;

@@ -21,7 +21,7 @@ use quoll_wire::protocol::Request;
 use super::{Address, Error};
 use crate::frames::{FrameReader, dial, write_chunks};
 
-const CLIENT_ID: &str = "quoll";
+pub(super) const CLIENT_ID: &str = "quoll";
 /// Above what a broker with Kafka's default limits sends, and below what the text of an HTTP answer reads as.
 const MAX_RESPONSE_BYTES: usize = 256 << 20;
 /// A broker that is this far behind counts as unreachable.
@@ -36,6 +36,7 @@ pub struct Connection<R: Runtime> {
 /// What a connection shares with the task that reads and writes for it.
 struct Line<R: Runtime> {
     address: Address,
+    client_id: String,
     stream: R::Stream,
     next_correlation_id: Cell<i32>,
     unwritten: RefCell<VecDeque<Bytes>>,
@@ -50,12 +51,17 @@ struct Line<R: Runtime> {
 impl<R: Runtime> Connection<R> {
     /// Connects, and asks which versions the broker speaks.
     pub async fn open(address: &Address, deadline: Instant) -> Result<Self, Error> {
+        Self::open_as(CLIENT_ID, address, deadline).await
+    }
+
+    pub(super) async fn open_as(client_id: &str, address: &Address, deadline: Instant) -> Result<Self, Error> {
         let stream = R::before(deadline, dial::<R>(&address.host, address.port))
             .await
             .ok_or_else(|| Error::TimedOut { address: address.clone() })?
             .map_err(|error| Error::Unreachable { address: address.clone(), reason: error.to_string() })?;
         let line = Rc::new(Line {
             address: address.clone(),
+            client_id: client_id.to_owned(),
             stream,
             next_correlation_id: Cell::new(0),
             unwritten: RefCell::default(),
@@ -159,7 +165,7 @@ impl<R: Runtime> Line<R> {
             return Err(self.fail(self.unreachable(format!("{MAX_PENDING} requests are pending"))));
         }
         let id = self.next_correlation_id.replace(self.next_correlation_id.get().wrapping_add(1));
-        let frame = encode_request(id, CLIENT_ID, version, request).map_err(|error| self.misspoke(error))?;
+        let frame = encode_request(id, &self.client_id, version, request).map_err(|error| self.misspoke(error))?;
         let (sender, receiver) = oneshot::channel();
         waiters.borrow_mut().push_back(sender);
         self.unwritten.borrow_mut().push_back(frame);

@@ -15,6 +15,8 @@ pub enum Error {
     TimedOut { address: Address },
     #[error("cannot speak Kafka's protocol with {address}: {reason}")]
     Protocol { address: Address, reason: String },
+    #[error("cannot read partition {partition} at offset {offset}: {reason}")]
+    Unreadable { partition: usize, offset: i64, reason: String },
     #[error("{}", describe(*.code, .message))]
     Refused { code: ResponseError, message: String },
 }
@@ -36,10 +38,16 @@ impl Error {
         }
     }
 
+    pub(super) fn in_partition(self, index: i32) -> Self {
+        let Self::Refused { code, message } = self else { return self };
+        let cause = if message.is_empty() { "the broker refused" } else { &message };
+        Self::Refused { code, message: format!("partition {index}: {cause}") }
+    }
+
     pub fn is_retriable(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::TimedOut { .. } => true,
-            Self::Protocol { .. } => false,
+            Self::Protocol { .. } | Self::Unreadable { .. } => false,
             Self::Refused { code, .. } => code.is_retriable(),
         }
     }
