@@ -1,31 +1,39 @@
 //! Retention and compaction, on clusters that suffer faults.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
 
-use futures_util::future::join;
+use futures_util::future::{join, join3};
 use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use quoll_net::client::{Connection, Error};
 use quoll_wire::batch::{self, Builder, Compression};
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use quoll_wire::messages::incremental_alter_configs_request::{AlterConfigsResource, AlterableConfig};
 use quoll_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use quoll_wire::messages::{FetchRequest, ProduceRequest};
+use quoll_wire::messages::{FetchRequest, IncrementalAlterConfigsRequest, ProduceRequest};
 
 use crate::nodes::{Host, REQUEST_TIMEOUT, Roles};
 use crate::scenario::{Lane, Scenario, TOPIC, patiently};
 use crate::seeds::{for_each_seed, run_seed};
 use crate::trio::{Trio, eventually, wait};
-use crate::{admin, dice, faults, leaders};
+use crate::{admin, consumer, dice, faults, leaders, producer};
 
 const KEYS: usize = 300;
+const DAY_MS: i64 = 86_400_000;
 
 /// Records by offset. `None` is a tombstone.
 type Records = BTreeMap<i64, (Vec<u8>, Option<Vec<u8>>)>;
 
 fn three_nodes(world: &World, settings: &[(&'static str, &str)]) -> Vec<Host> {
-    let mut hosts = Host::cluster(world, &[Roles::Both; 3]);
+    nodes(world, &[Roles::Both; 3], settings)
+}
+
+fn nodes(world: &World, roles: &[Roles], settings: &[(&'static str, &str)]) -> Vec<Host> {
+    let mut hosts = Host::cluster(world, roles);
     let quick = [("log.cleaner.backoff.ms", "200"), ("log.retention.check.interval.ms", "200")];
     for (name, value) in quick.iter().chain(settings) {
         hosts.iter_mut().for_each(|host| host.set(name, value));
@@ -56,7 +64,9 @@ async fn compact_and_check(scenario: &Scenario) {
     let read_along = async {
         while !scenario.is_ending.get() {
             let read = reader.ask_leader(async |connection| read_all(&reader, connection).await).await;
-            assert!(read.iter().all(|(offset, record)| written.borrow().get(offset).is_none_or(|sent| sent == record)));
+            assert!(
+                read.0.iter().all(|(offset, record)| written.borrow().get(offset).is_none_or(|sent| sent == record))
+            );
             wait(1).await;
         }
     };
@@ -66,6 +76,8 @@ async fn compact_and_check(scenario: &Scenario) {
     let last: BTreeMap<_, _> = written.iter().map(|(offset, (key, _))| (key, *offset)).collect();
     let mut expected = written.clone();
     expected.retain(|offset, (key, value)| last[key] == *offset && value.is_some());
+    // Only the last batch may stay when it is empty.
+    let expected = (expected, 0);
     for replica in &leaders::until_whole(scenario).await[0] {
         // Whatever a clock has done, every segment is now old and every tombstone is soon due.
         while reader.ask(replica, async |connection| read_all(&reader, connection).await).await.as_ref()
@@ -103,9 +115,9 @@ async fn write(lane: &Lane<'_>, written: &RefCell<Records>) {
     }
 }
 
-/// Moves on by batches, as clients do, and must get to the end that way.
-async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<Records, Error> {
-    let (mut records, mut position) = (Records::new(), 0);
+/// Moves on by batches, as clients do, and must get to the end that way. Also counts the empty ones before the last.
+async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<(Records, usize), Error> {
+    let (mut records, mut empty, mut position) = (Records::new(), 0, 0);
     loop {
         let partition = FetchPartition::default().with_fetch_offset(position).with_partition_max_bytes(1 << 20);
         let topic = FetchTopic::default().with_topic_id(lane.topic.id).with_partitions(vec![partition]);
@@ -114,7 +126,7 @@ async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<Recor
         let result = response.responses.remove(0).partitions.remove(0);
         Error::check(result.error_code, None)?;
         if position >= result.high_watermark {
-            return Ok(records);
+            return Ok((records, empty));
         }
         let before = position;
         for batch in batch::split(result.records.unwrap()) {
@@ -126,14 +138,110 @@ async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<Recor
             batch::for_each_record(&batch, keep).unwrap();
             let header = batch::Header::of(&batch).unwrap();
             position = header.base_offset() + i64::from(header.last_offset_delta()) + 1;
+            empty += usize::from(header.record_count() == 0 && position < result.high_watermark);
         }
         assert!(position > before, "a consumer is stuck at offset {position} of {}", result.high_watermark);
     }
 }
 
-fn segment_count(host: &Host) -> usize {
-    let is_the_topics = |path: &&std::path::PathBuf| path.to_str().unwrap().contains(TOPIC);
-    host.machine.files().iter().filter(is_the_topics).count()
+/// A node may also have a data folder that it no longer uses.
+fn has_no_segments(host: &Host) -> bool {
+    let files = host.machine.files();
+    let folders = |name: &str| {
+        let named = files.iter().filter(|path| path.to_str().unwrap().contains(name));
+        BTreeSet::from_iter(named.map(|path| PathBuf::from_iter(path.iter().take(2))))
+    };
+    folders(TOPIC) != folders("identity")
+}
+
+#[test]
+fn retention_takes_all_that_has_expired_and_nothing_else() {
+    for_each_seed(40, async |world| {
+        let settings = [("log.roll.ms", "300"), ("log.retention.hours", "72")];
+        let scenario = Scenario::new(world.clone(), three_nodes(&world, &settings), 3);
+        scenario.run_beside(faults::strike_at_random(&scenario), expire_and_check(&scenario)).await;
+    });
+}
+
+/// Time passes in steps of two days, far more than faults move a clock. So a record lasts for one step, and not for two.
+async fn expire_and_check(scenario: &Scenario) {
+    /// All of them together are shorter than a producer is remembered.
+    const STEPS: usize = 8;
+    /// The most that the producer has stamped with a time and not yet had acknowledged.
+    const RECORDS_IN_FLIGHT: i64 = 15;
+    let client = scenario.client();
+    admin::create_topic(&client, TOPIC, 1, 3).await;
+    let topic = scenario.persist(async |_| client.refresh(TOPIC).await).await;
+    let lane = || Lane { scenario, client: scenario.client(), topic: topic.clone(), partition: 0 };
+    let (checker, clients) = (lane(), scenario.world.machine("scenario"));
+    let step =
+        || scenario.hosts.iter().map(|host| &host.machine).chain([&clients]).for_each(|it| it.jump_clock(2 * DAY_MS));
+    let grow_old = async {
+        let mut old_end = 0;
+        for _ in 0..STEPS {
+            wait(2).await;
+            let end = checker.ledger().end;
+            if end >= old_end && !scenario.is_ending.get() {
+                (checker.ledger().deletable, old_end) = (old_end, end + RECORDS_IN_FLIGHT);
+                step();
+            }
+        }
+    };
+    join3(producer::produce(lane()), consumer::consume(lane()), grow_old).await;
+    let replicas = leaders::until_whole(scenario).await.remove(0);
+    consumer::read_all(lane(), &replicas).await;
+
+    let end = checker.ledger().end;
+    checker.ledger().deletable = end;
+    (0..2).for_each(|_| step());
+    eventually("the files are gone", async || scenario.hosts.iter().all(has_no_segments)).await;
+}
+
+impl Trio {
+    async fn set(&self, id: usize, name: &'static str, value: &'static str) {
+        let config = AlterableConfig::default().with_name(name.into()).with_value(Some(value.into()));
+        let topic = AlterConfigsResource::default().with_resource_type(2).with_resource_name(TOPIC.into());
+        let request = IncrementalAlterConfigsRequest::default().with_resources(vec![topic.with_configs(vec![config])]);
+        assert_eq!(self.ask(id, &request, 1).await.responses[0].error_code, 0);
+    }
+}
+
+/// The records have no keys, so compaction would drop them all.
+#[test]
+fn a_node_that_has_missed_a_change_of_settings_deletes_nothing_by_the_old_ones() {
+    for (stale, old) in [(1, ("log.retention.ms", "5000")), (3, ("log.cleanup.policy", "compact"))] {
+        run_seed(1, async |world| {
+            let roles = [Roles::Broker, Roles::Broker, Roles::Broker, Roles::Both];
+            let trio = Trio::start(nodes(&world, &roles, &[("log.roll.ms", "1000"), old])).await;
+            world.cut(&trio.host(stale).machine, &trio.host(4).machine);
+            world.cut(&trio.host(4).machine, &trio.host(stale).machine);
+            trio.set(4, "cleanup.policy", "").await;
+            wait(1).await;
+            trio.fill(1, 0..10).await;
+            wait(20).await;
+            world.heal_all();
+            wait(20).await;
+            trio.until_serves(stale, 0..10).await;
+        });
+    }
+}
+
+#[test]
+fn compaction_that_is_turned_off_while_it_runs_drops_nothing_more() {
+    run_seed(1, async |world| {
+        let trio = Trio::start(three_nodes(&world, &[])).await;
+        trio.fill(1, 0..250).await;
+        trio.set(1, "segment.ms", "1").await;
+        wait(2).await;
+        trio.host(3).machine.set_disk_delay(Duration::from_millis(200));
+        for policy in ["compact", "delete"] {
+            trio.set(1, "cleanup.policy", policy).await;
+            wait(3).await;
+        }
+        trio.host(3).machine.set_disk_delay(Duration::ZERO);
+        wait(20).await;
+        trio.until_serves(3, 0..250).await;
+    });
 }
 
 #[test]
@@ -148,7 +256,7 @@ fn old_segments_go_from_every_replica_and_offsets_carry_on() {
         wait(9).await;
         trio.until_serves(2, 10..20).await;
 
-        eventually("the files are gone", async || trio.hosts.iter().all(|host| segment_count(host) == 0)).await;
+        eventually("the files are gone", async || trio.hosts.iter().all(has_no_segments)).await;
         trio.hosts.iter().for_each(|host| host.machine.cut_power());
         trio.hosts.iter().for_each(Host::boot);
         trio.until_led_by(1, 3).await;

@@ -53,6 +53,24 @@ impl Policy {
         live.iter().take_while(is_expired).last().map(|span| span.end_offset)
     }
 
+    /// Where each run of segments ends that compaction rewrites as one, up to the segment that holds `last`.
+    pub fn runs(&self, spans: &[Span], last: LogIndex) -> Vec<LogIndex> {
+        let count = spans.partition_point(|span| span.last_index < last) + 1;
+        let (mut ends, mut bytes, mut period) = (Vec::new(), 0, None);
+        for span in spans.iter().take(count).take_while(|span| span.is_sealed) {
+            // A segment that kept taking in newer ones would never expire.
+            let own_period = self.retention_ms.and_then(|limit| span.newest_ms.checked_div(limit));
+            bytes += span.bytes;
+            if bytes <= self.segment_bytes && own_period == period {
+                ends.pop();
+            } else {
+                (bytes, period) = (span.bytes, own_period);
+            }
+            ends.push(span.last_index);
+        }
+        ends
+    }
+
     /// How long a segment stays open. `luck` is any number that differs between partitions.
     pub fn open_ms(&self, luck: u64) -> i64 {
         let jitter = luck.checked_rem(self.segment_jitter_ms.min(self.segment_ms).unsigned_abs()).unwrap_or(0);

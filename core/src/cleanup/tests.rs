@@ -51,6 +51,18 @@ fn compaction_waits_for_enough_that_is_sealed_and_old() {
 }
 
 #[test]
+fn small_segments_are_merged_unless_that_would_put_off_their_expiry() {
+    let runs = |segment_bytes, retention_ms, last| {
+        let policy = Policy { segment_bytes, retention_ms, ..Policy::default() };
+        Vec::from_iter(policy.runs(&spans(&[100, 200, 300, 400, 500, 600]), LogIndex(last)).iter().map(|end| end.0))
+    };
+    assert_eq!(runs(1000, None, 99), [50]);
+    assert_eq!(runs(200, None, 99), [20, 40, 50]);
+    assert_eq!(runs(200, None, 21), [20, 30]);
+    assert_eq!(runs(1000, Some(250), 99), [20, 40, 50]);
+}
+
+#[test]
 fn jitter_and_the_largest_lag_shorten_a_segments_life() {
     let policy = Policy { segment_ms: 100, segment_jitter_ms: 500, ..Policy::default() };
     assert_eq!([0, 30, 199].map(|luck| policy.open_ms(luck)), [100, 70, 1]);

@@ -30,6 +30,8 @@ pub struct TopicSettings {
     pub min_insync_replicas: usize,
     /// `None` keeps the producer's.
     pub compression: Option<Compression>,
+    /// For that codec, if it has levels.
+    pub compression_level: Option<i32>,
     pub cleanup: Policy,
 }
 
@@ -68,6 +70,8 @@ impl Settings {
         let codec: String = defaults.get(overrides, "compression.type");
         TopicSettings {
             compression: codecs.iter().position(|name| *name == codec).map(|id| Compression::ALL[id]),
+            compression_level: matches!(codec.as_str(), "gzip" | "zstd")
+                .then(|| defaults.get(overrides, &format!("compression.{codec}.level"))),
             cleanup: Policy {
                 retention_ms: retention("retention.ms"),
                 retention_bytes: retention("retention.bytes").map(i64::unsigned_abs),

@@ -29,6 +29,7 @@ fn overrides_beat_the_node_which_beats_kafkas_defaults() {
         is_deletable: true,
         min_insync_replicas: 1,
         compression: None,
+        compression_level: None,
         cleanup: Policy {
             retention_ms: Some(WEEK_MS),
             segment_bytes: 1 << 30,
@@ -55,6 +56,7 @@ fn overrides_beat_the_node_which_beats_kafkas_defaults() {
         is_deletable: false,
         min_insync_replicas: 2,
         compression: Some(Compression::Lz4),
+        compression_level: None,
         cleanup: Policy { retention_ms: None, segment_bytes: 2 << 20, compaction: Some(compaction), ..kafka.cleanup },
     };
     assert_eq!(settings.topic(&Overrides::new()), node);
@@ -65,6 +67,15 @@ fn overrides_beat_the_node_which_beats_kafkas_defaults() {
     assert_eq!(settings.topic(&own), TopicSettings { max_message_bytes: 5, is_deletable: true, cleanup, ..node });
     let uncleaned = settings.topic(&overrides(&[("cleanup.policy", "")]));
     assert!(!uncleaned.is_compacted && !uncleaned.is_deletable);
+}
+
+#[test]
+fn the_level_is_that_of_the_topics_codec() {
+    let settings = file("compression.gzip.level=2").settings();
+    let level = |codec| {
+        settings.topic(&overrides(&[("compression.type", codec), ("compression.zstd.level", "-7")])).compression_level
+    };
+    assert_eq!(["gzip", "zstd", "lz4", "producer"].map(level), [Some(2), Some(-7), None, None]);
 }
 
 #[test]

@@ -112,7 +112,7 @@ fn check<R: Runtime>(
         timestamp_after_max_ms: settings.timestamp_after_max_ms,
     };
     let recompress = |batch: Checked| match settings.compression {
-        Some(compression) => batch.recompress(compression, rules.max_batch_bytes),
+        Some(compression) => batch.recompress(compression, settings.compression_level, rules.max_batch_bytes),
         None => Ok(batch),
     };
     let batch = match batch::check(data.records.unwrap_or_default(), &rules).and_then(recompress) {

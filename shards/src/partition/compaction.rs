@@ -4,6 +4,7 @@
 //! the segments up to there, oldest first, and raises the floor. A tombstone goes only in a later pass than the records
 //! that it deletes. A replica that missed it is by then behind its leader's floor, and has its whole log replaced.
 
+use std::cell::Cell;
 use std::io;
 use std::ops::ControlFlow;
 
@@ -21,6 +22,7 @@ const WRITE_BYTES: usize = 1 << 20;
 
 struct Pass<'a, R: Runtime> {
     log: &'a Log<R>,
+    is_outdated: &'a Cell<bool>,
     now_ms: i64,
     tombstone_ms: i64,
     /// The floor when the pass began.
@@ -34,16 +36,21 @@ struct Pass<'a, R: Runtime> {
 }
 
 impl<R: Runtime> Partition<R> {
-    pub(crate) async fn compact(&self, memory_bytes: usize) {
-        let (log, policy) = (self.group.log(), self.cleaning.policy.get());
-        let Some(compaction) = policy.compaction else { return };
+    /// Closes a segment that has waited long enough, and says how far compaction should then go, if it is due.
+    pub(crate) fn prepare_compaction(&self) -> Option<(Compaction, LogIndex)> {
+        let (log, compaction) = (self.group.log(), self.cleaning.policy.get().compaction?);
         let (spans, now_ms) = (log.spans(), R::wall_clock_ms());
         self.roll_if_due(&spans);
         // Going past a follower that is catching up would cost it a snapshot.
         let limit = self.group.slowest_follower().unwrap_or(LogIndex(u64::MAX)).min(self.group.applied_index());
         let has_due_tombstones = self.state.borrow().next_horizon_ms.is_some_and(|horizon| horizon <= now_ms);
         let reach = compaction.reach(&spans, log.floor(), limit, now_ms);
-        let Some(reach) = reach.or(has_due_tombstones.then(|| log.floor())) else { return };
+        Some((compaction, reach.or(has_due_tombstones.then(|| log.floor()))?))
+    }
+
+    pub(crate) async fn compact(&self, memory_bytes: usize) {
+        let (log, Some((compaction, reach))) = (self.group.log(), self.prepare_compaction()) else { return };
+        self.cleaning.is_outdated.set(false);
         loop {
             let floor = log.floor();
             match Box::pin(self.pass(&compaction, reach, memory_bytes)).await {
@@ -62,6 +69,7 @@ impl<R: Runtime> Partition<R> {
         let log = self.group.log();
         let mut pass = Pass {
             log,
+            is_outdated: &self.cleaning.is_outdated,
             now_ms: R::wall_clock_ms(),
             tombstone_ms: compaction.tombstone_ms,
             clean: log.floor(),
@@ -72,38 +80,24 @@ impl<R: Runtime> Partition<R> {
         };
         let spans = log.spans();
         pass.note_keys(&spans, reach, LatestOffsets::capacity_within(memory_bytes)).await?;
+        // A pass that is only for tombstones has noted no batch.
+        let covered = spans.iter().rfind(|span| span.last_index <= pass.reached.0);
+        pass.reached.1 = pass.reached.1.max(covered.map_or(Offset(0), |span| span.end_offset));
         let mut after = LogIndex(0);
-        for through in runs(&spans, pass.reached.0, self.cleaning.policy.get().segment_bytes) {
+        for through in self.cleaning.policy.get().runs(&spans, pass.reached.0) {
             let rewrite = pass.rewrite(after, through).await?;
+            pass.check_is_current()?;
             // The swap stores the state.
             let known = self.state.borrow().next_horizon_ms;
             self.state.borrow_mut().next_horizon_ms = known.into_iter().chain(pass.next_horizon_ms).min();
             rewrite.finish(through.min(pass.reached.0)).await.ok_or(io::ErrorKind::Interrupted)?;
             after = through;
         }
-        // A snapshot may have brought tombstones that this pass has not seen.
-        if log.floor() <= pass.reached.0 {
-            self.state.borrow_mut().next_horizon_ms = pass.next_horizon_ms;
-        }
+        pass.check_is_current()?;
+        self.state.borrow_mut().next_horizon_ms = pass.next_horizon_ms;
         tracing::debug!(name: "compaction", floor = log.floor().0, "compacted {}", log.descriptor().name);
         Ok(())
     }
-}
-
-/// Where each run of segments ends that is rewritten as one, up to the segment that holds `last`.
-fn runs(spans: &[Span], last: LogIndex, segment_bytes: u64) -> Vec<LogIndex> {
-    let count = spans.partition_point(|span| span.last_index < last) + 1;
-    let (mut ends, mut bytes) = (Vec::new(), 0);
-    for span in spans.iter().take(count).take_while(|span| span.is_sealed) {
-        bytes += span.bytes;
-        if bytes <= segment_bytes {
-            ends.pop();
-        } else {
-            bytes = span.bytes;
-        }
-        ends.push(span.last_index);
-    }
-    ends
 }
 
 fn unreadable(rejection: Rejection) -> io::Error {
@@ -111,6 +105,10 @@ fn unreadable(rejection: Rejection) -> io::Error {
 }
 
 impl<R: Runtime> Pass<'_, R> {
+    fn check_is_current(&self) -> io::Result<()> {
+        if self.is_outdated.get() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+    }
+
     async fn note_keys(&mut self, spans: &[Span], reach: LogIndex, capacity: usize) -> io::Result<()> {
         let end = spans.iter().find(|span| span.last_index >= reach).map_or(0, |span| span.end_offset.0);
         while self.reached.0 < reach {
@@ -186,6 +184,7 @@ impl<R: Runtime> Pass<'_, R> {
         R::sleep(R::now() - self.rested).await;
         self.rested = R::now();
         let mut entries = self.log.read(Seek::Index(after.next()), PIECE_BYTES).await.map_err(io::Error::other)?;
+        self.check_is_current()?;
         entries.retain(|entry| entry.index <= through);
         Ok(entries)
     }

@@ -91,7 +91,9 @@ impl<R: Runtime> Partition<R> {
 
     pub(crate) fn configure(&self, settings: &TopicSettings, placement: &Arc<Placement>) {
         self.min_in_sync.set(settings.min_insync_replicas.min(placement.voters.len()));
-        self.cleaning.policy.set(settings.cleanup);
+        if self.cleaning.policy.replace(settings.cleanup) != settings.cleanup {
+            self.cleaning.is_outdated.set(true);
+        }
         self.group.place(placement);
         self.group.log().set_segment_bytes(settings.segment_bytes);
     }
@@ -163,6 +165,7 @@ impl<R: Runtime> Machine for Partition<R> {
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
         let [STATE_VERSION, state @ ..] = saved else { return Err(io::Error::other("a partition state's version")) };
         self.state.replace(borsh::from_slice(state)?);
+        self.cleaning.is_outdated.set(true);
         self.tell_watches(usize::MAX);
         Ok(())
     }

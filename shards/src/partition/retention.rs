@@ -15,21 +15,30 @@ use super::{Command, Partition};
 #[derive(Default)]
 pub(super) struct Cleaning {
     pub(super) policy: Cell<Policy>,
+    /// The settings or the whole log have been replaced since compaction last began, so what it knows no longer holds.
+    pub(super) is_outdated: Cell<bool>,
     /// When the open segment was first seen, and where the one before it ended. Its records may wait in the journal long
     /// before it has a file.
     open_since_ms: Cell<Option<(i64, Option<Offset>)>>,
 }
 
 impl<R: Runtime> Partition<R> {
-    pub(crate) fn enforce_retention(&self) {
+    /// While leading: where the log should start, if records have expired.
+    pub(crate) fn new_start(&self) -> Option<Offset> {
+        self.lead.borrow().as_ref()?;
         let (spans, bounds) = (self.group.log().spans(), self.bounds());
-        let policy = self.cleaning.policy.get();
-        if let Some(start) = policy.new_start(&spans, bounds.log_start, bounds.high_watermark, R::wall_clock_ms()) {
+        self.cleaning.policy.get().new_start(&spans, bounds.log_start, bounds.high_watermark, R::wall_clock_ms())
+    }
+
+    pub(crate) fn delete_expired(&self) {
+        if let Some(start) = self.new_start() {
             tracing::debug!("{} may start at {start}", self.group.log().descriptor().name);
-            // A follower is refused.
             self.group.propose(Kind::Command, quoll_io::encode(&Command::DeleteBefore(start)).into()).ok();
         }
-        self.roll_if_due(&spans);
+    }
+
+    pub(crate) fn tend_segments(&self) {
+        self.roll_if_due(&self.group.log().spans());
         self.trim();
     }
 

@@ -50,11 +50,16 @@ impl Checked {
     }
 
     /// The same records in the codec that their topic wants. They too must fit `max_batch_bytes`.
-    pub fn recompress(self, compression: Compression, max_batch_bytes: usize) -> Result<Self, Rejection> {
+    pub fn recompress(
+        self,
+        compression: Compression,
+        level: Option<i32>,
+        max_batch_bytes: usize,
+    ) -> Result<Self, Rejection> {
         if self.header.compression() == Some(compression) {
             return Ok(self);
         }
-        let batch = rewrite::recompress(&self.header, &self.batch[HEADER_BYTES..], compression)?;
+        let batch = rewrite::recompress(&self.header, &self.batch[HEADER_BYTES..], compression, level)?;
         if batch.len() > max_batch_bytes {
             let message = format!(
                 "In the topic's compression.type the batch has {} bytes, more than {max_batch_bytes}",

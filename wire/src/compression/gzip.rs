@@ -7,8 +7,12 @@ use flate2::write::GzEncoder;
 
 use super::{Fault, Output};
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
-    let mut encoder = GzEncoder::new(out, flate2::Compression::default());
+pub(super) fn compress(level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
+    let level = match level {
+        Some(level @ 1..=9) => flate2::Compression::new(level.cast_unsigned()),
+        _ => flate2::Compression::default(),
+    };
+    let mut encoder = GzEncoder::new(out, level);
     encoder.write_all(plain).and_then(|()| encoder.try_finish()).expect("writing to memory cannot fail");
 }
 

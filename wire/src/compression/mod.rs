@@ -34,12 +34,17 @@ impl Compression {
 
     /// Appends the compressed form of `plain` to `out`.
     pub(crate) fn compress(self, plain: &[u8], out: &mut Vec<u8>) {
+        self.compress_at(None, plain, out);
+    }
+
+    /// Only gzip and zstd have levels. `None` is the usual one.
+    pub(crate) fn compress_at(self, level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
         match self {
             Self::None => out.extend_from_slice(plain),
-            Self::Gzip => gzip::compress(plain, out),
+            Self::Gzip => gzip::compress(level, plain, out),
             Self::Snappy => snappy::compress(plain, out),
             Self::Lz4 => lz4::compress(plain, out),
-            Self::Zstd => zstd::compress(plain, out),
+            Self::Zstd => zstd::compress(level, plain, out),
         }
     }
 

@@ -18,6 +18,8 @@ const HAS_CHECKSUM: u8 = 1 << 2;
 const MAX_BLOCK_BYTES: usize = 128 << 10;
 /// The type of a block that holds one byte, to be repeated.
 const RUN: usize = 1;
+/// The levels above search in ways that take several times as long, and would hold up a shard.
+const MAX_LEVEL: i32 = 12;
 const ROOM_TOO_SMALL: usize = (ZSTD_ErrorCode::ZSTD_error_dstSize_tooSmall as usize).wrapping_neg();
 
 thread_local! {
@@ -25,12 +27,13 @@ thread_local! {
     static DECOMPRESSOR: RefCell<DCtx<'static>> = RefCell::new(DCtx::create());
 }
 
-pub(super) fn compress(plain: &[u8], out: &mut Vec<u8>) {
+pub(super) fn compress(level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
+    let level = level.unwrap_or(CLEVEL_DEFAULT).min(MAX_LEVEL);
     let start = out.len();
     out.reserve(compress_bound(plain.len()));
     let mut end = Cursor::new(out);
     end.set_position(start as u64);
-    let written = COMPRESSOR.with_borrow_mut(|context| context.compress(&mut end, plain, CLEVEL_DEFAULT));
+    let written = COMPRESSOR.with_borrow_mut(|context| context.compress(&mut end, plain, level));
     written.expect("there is room for the worst case");
 }
 

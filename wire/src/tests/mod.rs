@@ -7,6 +7,7 @@ mod fetch;
 mod frames;
 mod layouts;
 mod mutation;
+mod rewriting;
 mod rules;
 mod sample;
 

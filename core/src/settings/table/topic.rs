@@ -75,12 +75,12 @@ pub(in crate::settings) static TOPIC: &[Setting] = &[
     topic("compression.type", OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"]), "producer",
         Works, &[from("compression.type")],
         "The codec to store batches in. `producer` keeps them as they were sent."),
-    topic("compression.gzip.level", Custom(GZIP_LEVEL), "-1", Pending, &[from("compression.gzip.level")],
-        "The level when the broker compresses with gzip."),
+    topic("compression.gzip.level", Custom(GZIP_LEVEL), "-1", Works, &[from("compression.gzip.level")],
+        "The level when `compression.type` has the broker compress with gzip."),
     topic("compression.lz4.level", IntBetween(1, 17), "9", Pending, &[from("compression.lz4.level")],
-        "The level when the broker compresses with lz4."),
-    topic("compression.zstd.level", IntBetween(-131_072, 22), "3", Pending, &[from("compression.zstd.level")],
-        "The level when the broker compresses with zstd."),
+        "The broker compresses with lz4 at one level, the fast one."),
+    topic("compression.zstd.level", IntBetween(-131_072, 22), "3", Works, &[from("compression.zstd.level")],
+        "The level when `compression.type` has the broker compress with zstd. Levels above 12 act as 12."),
 
     // Retention and compaction.
     topic("cleanup.policy", ListOf(&["compact", "delete"]), "delete", Works, &[from("log.cleanup.policy")],

@@ -57,13 +57,14 @@ impl<R: Runtime> Log<R> {
         });
     }
 
-    /// Begins to replace the segments that end after `after` and by `through`. `None` unless there are some, all
-    /// sealed and applied, and no snapshot is being read.
+    /// Begins to replace the segments that hold the entries after `after` and up to `through`. `None` unless there are
+    /// some, they hold no others, all are sealed and applied, and no snapshot is being read.
     pub fn rewrite(&self, after: LogIndex, through: LogIndex) -> Option<Rewrite<R>> {
         let state = self.state.borrow();
-        let chosen = || state.image.segments.iter().filter(|one| after < one.end.index && one.end.index <= through);
+        let chosen = || state.image.segments.iter().filter(|one| after < one.end.index && one.first_index <= through);
         let (replaced, last_index) = (chosen().map(|one| one.number).collect(), chosen().next_back()?.end.index);
-        let is_possible = chosen().all(|one| one.is_sealed) && last_index <= state.applied && state.pins == 0;
+        let fits = |one: &Segment| one.is_sealed && after < one.first_index && one.end.index <= through;
+        let is_possible = chosen().all(fits) && last_index <= state.applied && state.pins == 0;
         drop(state);
         is_possible.then(|| Rewrite { spool: Spool::new(self), replaced, last_index })
     }
@@ -90,7 +91,9 @@ impl<R: Runtime> Rewrite<R> {
             (is_unchanged && state.pins == 0 && !state.is_removed && floor <= state.image.applied.index)
                 .then_some(())?;
 
-            let rewritten = self.spool.take(state);
+            // Records without a timestamp expire by this time, so rewriting must not move it on.
+            let written_ms = segments[range.clone()].iter().map(|one| one.written_ms).max()?;
+            let rewritten = self.spool.take(state).into_iter().map(|one| Segment { written_ms, ..one });
             state.image.segments.splice(range, rewritten);
             state.image.garbage.extend(&self.replaced);
             state.image.floor = state.image.floor.max(floor);
