@@ -85,6 +85,18 @@ def test_batches_are_stored_in_the_topics_codec(raw, name, stored):
     assert [value for _, _, value in contents(raw, topic)] == [b"v" * 100, None] * len(CODECS)
 
 
+@pytest.mark.parametrize(("codec", "low", "high"), [("gzip", "1", "9"), ("zstd", "-5", "12")])
+def test_a_higher_level_stores_fewer_bytes(raw, name, codec, low, high):
+    sent = batch(*(b"order %d for %d" % (n**3 % 977, n % 89) for n in range(2000)))
+
+    def size_at(level):
+        topic = raw.create(name + level, configs={"compression.type": codec, f"compression.{codec}.level": level})
+        assert raw.produce(topic, sent).error_code == 0
+        return len(raw.fetch(topic, 0).records)
+
+    assert size_at(high) < size_at(low)
+
+
 def test_a_batch_must_fit_in_the_topics_codec(raw, name):
     topic = raw.create(name, configs={"compression.type": "uncompressed", "max.message.bytes": "1000"})
     assert raw.produce(topic, batch(b"v" * 2000, codec="gzip")).error_code == errors.MESSAGE_TOO_LARGE
