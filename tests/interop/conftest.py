@@ -14,6 +14,14 @@ def pytest_addoption(parser):
     )
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share brokers that take long to start, so one worker runs them all."""
+    for item in items:
+        if not item.get_closest_marker("spread"):
+            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+
+
 @pytest.fixture(scope="session")
 def kafka(tmp_path_factory):
     with Broker("kafka", tmp_path_factory.mktemp("kafka")) as running:

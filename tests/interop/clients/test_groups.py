@@ -12,7 +12,9 @@ from harness.clients import able_to
 from harness.cluster import IDS, Cluster, await_layout, create_topic
 from harness.connection import eventually
 from harness.groups import Group, assigned_partitions
-from harness.raw import RawClient
+from harness.raw import RawClient, Topic
+
+pytestmark = pytest.mark.spread
 
 LAYOUT = [(1, 2, 3), (2, 3, 1), (3, 1, 2)]
 PARTITIONS = range(len(LAYOUT))
@@ -61,6 +63,13 @@ class Watch:
 
         return self.until(settled, f"{count} member(s)")
 
+    def await_preferred_leaders(self):
+        with self.connect() as raw:
+            offsets = raw.describe("__consumer_offsets")
+        layout = [each.replica_nodes for each in sorted(offsets.partitions, key=lambda each: each.partition_index)]
+        await_layout(self.cluster.nodes.values(), Topic(offsets.name, offsets.topic_id), layout)
+        await_layout(self.cluster.nodes.values(), self.topic, LAYOUT)
+
     def feed(self):
         """Returns once the group has committed the new records too."""
 
@@ -93,14 +102,17 @@ def test_each_record_is_read_once_through_joins_leaves_and_crashes(cluster, clie
 
         coordinator = watch.coordinator()
         coordinator.kill()
+        during_failover = range(watch.end, watch.end + 2 * RECORDS)
         try:
             watch.feed()
-            during_failover = range(watch.end - RECORDS, watch.end)
             # KafkaJS keeps asking the dead coordinator, and then starts again as a new member.
             assert watch.await_members(3) == ids or "failover" in client.lacks
         finally:
             coordinator.start()
-        await_layout(cluster.nodes.values(), watch.topic, LAYOUT)
+        watch.await_preferred_leaders()
+        # The group has moved back. Each member finds that out as it commits; sarama could not leave before.
+        watch.feed()
+        watch.await_members(3)
 
         leaving, crashing, last = members
         read = leaving.finish()

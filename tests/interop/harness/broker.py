@@ -12,6 +12,7 @@ from harness.paths import KAFKA_SCRIPT, REPOSITORY
 
 # Tests are short: a quick start matters more than peak speed.
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+RESERVATIONS = []
 
 
 @functools.cache
@@ -25,9 +26,12 @@ def quoll_binary():
 
 
 def free_ports(count):
-    with contextlib.ExitStack() as stack:
-        held = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in held]
+    """They stay bound without listening, so a broker can use them and the kernel gives them to no one else."""
+    for _ in range(count):
+        RESERVATIONS.append(reservation := socket.socket())
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind(("127.0.0.1", 0))
+    return [each.getsockname()[1] for each in RESERVATIONS[-count:]]
 
 
 class Broker:

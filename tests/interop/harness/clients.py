@@ -1,6 +1,7 @@
 """The real clients: what each can do, how its driver is built, and how a test calls it."""
 
 import contextlib
+import fcntl
 import hashlib
 import json
 import os
@@ -19,11 +20,13 @@ from harness.paths import CACHE, DRIVERS, kafka_classpath
 
 def cached(name, install):
     """A folder of the cache, which `install(folder)` fills the first time."""
-    if not (CACHE / name).exists():
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            (folder := Path(scratch) / name).mkdir()
-            install(folder)
-            folder.rename(CACHE / name)
+    with (CACHE / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (CACHE / name).exists():
+            with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+                (folder := Path(scratch) / name).mkdir()
+                install(folder)
+                folder.rename(CACHE / name)
     return CACHE / name
 
 
@@ -43,9 +46,10 @@ def python(script):
     return lambda _: [sys.executable, DRIVERS / "python" / script]
 
 
-def go(package):
+def go(package, versions="go.mod"):
     def build(out):
-        subprocess.check_call(["go", "build", "-buildvcs=false", "-o", out, f"./{package}"], cwd=DRIVERS / "go")
+        command = ["go", "build", "-buildvcs=false", f"-modfile={versions}", "-o", out, f"./{package}"]
+        subprocess.check_call(command, cwd=DRIVERS / "go")
         return [out / package]
 
     return build
@@ -93,6 +97,7 @@ KINDS = {
     "kafka-python": Kind(python("kafka_python_driver.py"), ("null headers", "cooperative")),
     "franz-go": Kind(go("franz")),
     "sarama": Kind(go("sarama"), ("cooperative",)),
+    "old-sarama": Kind(go("sarama", "old-sarama.mod"), ("cooperative", "zstd")),
     "kafkajs": Kind(kafkajs, ("consume", "cooperative", "failover", "null headers", "snappy", "lz4", "zstd")),
 }
 

@@ -54,9 +54,12 @@ class Driver:
         with self.open(KafkaConsumer, group_id=group, auto_offset_reset="earliest", **timing) as consumer:
             consumer.subscribe([topic])
             is_wanted = watch_input()
+            # A leader that joined before it had metadata joins again, and never finishes if a poll ends meanwhile.
+            timeout_ms = 60_000
             while is_wanted():
-                for got in chain.from_iterable(consumer.poll(100).values()):
+                for got in chain.from_iterable(consumer.poll(timeout_ms).values()):
                     emit([got.partition, got.offset])
+                timeout_ms = 100
 
     def offsets(self, topic, partition, *times):
         wanted = TopicPartition(topic, int(partition))

@@ -33,9 +33,9 @@ func (d driver) Create(topic string, partitions int32) {
 func (d driver) Delete(topic string) { Check(d.admin().DeleteTopic(topic)) }
 
 func (d driver) Topics() {
-	client := d.connect()
-	for _, name := range Must(client.Topics()) {
-		Emit([]any{name, len(Must(client.Partitions(name)))})
+	// This describes their settings too.
+	for name, topic := range Must(d.admin().ListTopics()) {
+		Emit([]any{name, topic.NumPartitions})
 	}
 }
 
