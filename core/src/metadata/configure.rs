@@ -6,7 +6,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError::{InvalidConfig, InvalidRequest};
 
 use super::change::Decision;
-use super::{Metadata, Outcome, Record, Refusal};
+use super::{Metadata, Outcome, Record, Refusal, check_topic_name};
 use crate::ids::NodeId;
 use crate::settings::{Live, Overrides, check_node_overrides, check_topic_overrides, default_list, items, quote};
 
@@ -53,6 +53,11 @@ impl Metadata {
                 // Kafka looks at the settings before it looks for the topic.
                 let topic = self.topic(name);
                 let overrides = new.applied_to(topic.map_or(&none, |topic| &topic.overrides))?;
+                if name.is_empty() {
+                    let reason = "The topic's name is empty. Defaults for all topics are settings of the brokers.";
+                    return Err(Refusal::new(InvalidRequest, reason));
+                }
+                check_topic_name(name)?;
                 check_for_topic(&overrides)?;
                 let topic = topic.ok_or_else(|| Refusal::unknown_topic(name))?;
                 (overrides != topic.overrides).then_some(Record::TopicConfigured(topic.id, overrides))

@@ -6,8 +6,8 @@ use quoll_wire::messages::incremental_alter_configs_request::AlterableConfig;
 use quoll_wire::messages::incremental_alter_configs_response::AlterConfigsResourceResponse;
 use quoll_wire::messages::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse};
 
-use super::resources::{Wanted, alter, value};
-use super::{Client, verdict};
+use super::Client;
+use super::resources::{alter_each, value};
 
 const SET: i8 = 0;
 const DELETE: i8 = 1;
@@ -19,21 +19,7 @@ pub(super) async fn answer<R: Runtime>(
     _: i16,
     request: IncrementalAlterConfigsRequest,
 ) -> IncrementalAlterConfigsResponse {
-    let wanted = request.resources.iter().map(|resource| Wanted {
-        kind: resource.resource_type,
-        name: &resource.resource_name,
-        edits: resource.configs.iter().map(|config| (&config.name, edit(config))).collect(),
-    });
-    let outcomes = alter(client, wanted.collect(), false, request.validate_only).await;
-    let results = request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
-        let (code, message) = verdict(outcome);
-        AlterConfigsResourceResponse::default()
-            .with_resource_type(resource.resource_type)
-            .with_resource_name(resource.resource_name)
-            .with_error_code(code)
-            .with_error_message(message)
-    });
-    IncrementalAlterConfigsResponse::default().with_responses(results.collect())
+    IncrementalAlterConfigsResponse::default().with_responses(alter_each!(client, request, edit, replaces_all: false))
 }
 
 fn edit(config: &AlterableConfig) -> Result<Edit, &'static str> {

@@ -45,6 +45,28 @@ pub(super) fn value(value: &Option<StrBytes>) -> Result<String, &'static str> {
     value.as_ref().map(StrBytes::to_string).ok_or("has no value")
 }
 
+/// The results for either API's request. The codec gives each API types of its own, with the same fields.
+macro_rules! alter_each {
+    ($client:ident, $request:ident, $edit:ident, replaces_all: $replaces_all:literal) => {{
+        let wanted = $request.resources.iter().map(|resource| super::resources::Wanted {
+            kind: resource.resource_type,
+            name: &resource.resource_name,
+            edits: resource.configs.iter().map(|config| (&config.name, $edit(config))).collect(),
+        });
+        let outcomes = super::resources::alter($client, wanted.collect(), $replaces_all, $request.validate_only).await;
+        let results = $request.resources.into_iter().zip(outcomes).map(|(resource, outcome)| {
+            let (code, message) = super::verdict(outcome);
+            AlterConfigsResourceResponse::default()
+                .with_resource_type(resource.resource_type)
+                .with_resource_name(resource.resource_name)
+                .with_error_code(code)
+                .with_error_message(message)
+        });
+        results.collect()
+    }};
+}
+pub(super) use alter_each;
+
 /// Changes each resource whole or not at all.
 pub(super) async fn alter<R: Runtime>(
     client: &Client<R>,
