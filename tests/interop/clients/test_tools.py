@@ -69,6 +69,9 @@ def test_records(tool, cluster, name, tmp_path):
     assert "500 records sent" in tool(
         "ProducerPerformance", f"--topic {name} --num-records 500 --record-size 100 --throughput -1"
     )
+    timing = tool("ConsumerPerformance", f"--topic {name} --num-records 503")
+    heads, figures = (line.split(", ") for line in timing.splitlines()[-2:])
+    assert dict(zip(heads, figures, strict=True))["data.consumed.in.nMsg"] == "503"
     (offsets := tmp_path / "offsets.json").write_text(
         json.dumps({"version": 1, "partitions": [{"topic": name, "partition": 0, "offset": 2}]})
     )
