@@ -26,7 +26,7 @@ const KEYS: usize = 300;
 const DAY_MS: i64 = 86_400_000;
 
 /// Records by offset. `None` is a tombstone.
-type Records = BTreeMap<i64, (Vec<u8>, Option<Vec<u8>>)>;
+pub(crate) type Records = BTreeMap<i64, (Vec<u8>, Option<Vec<u8>>)>;
 
 fn three_nodes(world: &World, settings: &[(&'static str, &str)]) -> Vec<Host> {
     nodes(world, &[Roles::Both; 3], settings)
@@ -116,7 +116,7 @@ async fn write(lane: &Lane<'_>, written: &RefCell<Records>) {
 }
 
 /// Moves on by batches, as clients do, and must get to the end that way. Also counts the empty ones before the last.
-async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<(Records, usize), Error> {
+pub(crate) async fn read_all(lane: &Lane<'_>, connection: &Connection<Sim>) -> Result<(Records, usize), Error> {
     let (mut records, mut empty, mut position) = (Records::new(), 0, 0);
     loop {
         let partition = FetchPartition::default().with_fetch_offset(position).with_partition_max_bytes(1 << 20);

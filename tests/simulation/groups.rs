@@ -28,12 +28,12 @@ use crate::seeds::for_each_seed;
 use crate::trio::{eventually, wait};
 use crate::{admin, dice, faults};
 
-const TOPIC: &str = "work";
+pub(crate) const TOPIC: &str = "work";
 const MEMBERS: i32 = 2;
-const SESSION_MS: i32 = 10_000;
+pub(crate) const SESSION_MS: i32 = 10_000;
 const REBALANCE_MS: i32 = 1500;
 
-fn cluster(world: &World, roles: &[Roles]) -> Vec<Host> {
+pub(crate) fn cluster(world: &World, roles: &[Roles]) -> Vec<Host> {
     let mut hosts = Host::cluster(world, roles);
     for host in &mut hosts {
         host.set("offsets.topic.num.partitions", "2");
@@ -45,13 +45,13 @@ fn cluster(world: &World, roles: &[Roles]) -> Vec<Host> {
 }
 
 /// Commits ever higher offsets to a partition of its own, whatever it is assigned.
-struct Member {
+pub(crate) struct Member {
     client: Cluster<Sim>,
     group: GroupId,
     partition: i32,
     coordinator: RefCell<Option<Address>>,
-    id: RefCell<StrBytes>,
-    generation: Cell<i32>,
+    pub(crate) id: RefCell<StrBytes>,
+    pub(crate) generation: Cell<i32>,
     /// Such a commit may still be on its way, and overtake later ones.
     unacknowledged: RefCell<BTreeSet<i64>>,
     sent: Cell<i64>,
@@ -59,7 +59,7 @@ struct Member {
 }
 
 impl Member {
-    fn new(client: Cluster<Sim>, group: &'static str, partition: i32) -> Self {
+    pub(crate) fn new(client: Cluster<Sim>, group: &'static str, partition: i32) -> Self {
         Self {
             client,
             group: GroupId(group.into()),
@@ -90,7 +90,7 @@ impl Member {
         Ok(connection)
     }
 
-    async fn ask<T: Request>(&self, request: &T) -> Result<T::Response, Error> {
+    pub(crate) async fn ask<T: Request>(&self, request: &T) -> Result<T::Response, Error> {
         self.connect().await?.send(request, Sim::now() + 2 * REQUEST_TIMEOUT).await
     }
 
@@ -160,7 +160,7 @@ impl Member {
     }
 
     /// Repeats `attempt` while its error only says that the coordinator is elsewhere, or not ready.
-    async fn persist(&self, attempt: impl AsyncFn() -> Result<(), Error>) -> Result<(), Error> {
+    pub(crate) async fn persist(&self, attempt: impl AsyncFn() -> Result<(), Error>) -> Result<(), Error> {
         loop {
             match attempt().await {
                 Err(error) if error.is_retriable() => self.coordinator.take(),
@@ -180,7 +180,7 @@ impl Member {
         }
     }
 
-    async fn commit_and_check(&self) -> Result<(), Error> {
+    pub(crate) async fn commit_and_check(&self) -> Result<(), Error> {
         let committed = self.persist(async || self.commit().await).await;
         self.persist(async || self.check(&*self.connect().await?).await).await.unwrap();
         committed

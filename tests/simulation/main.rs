@@ -4,6 +4,7 @@ mod admin;
 mod cleaning;
 mod cluster;
 mod consumer;
+mod consumer_groups;
 mod dice;
 mod faults;
 mod groups;

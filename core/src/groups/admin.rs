@@ -1,28 +1,33 @@
 //! Listing, describing and deleting groups, and clearing up after them.
 
 use quoll_wire::ResponseError::{self, GroupIdNotFound, NonEmptyGroup};
+use quoll_wire::messages::consumer_group_describe_response;
 use quoll_wire::messages::describe_groups_response::{DescribedGroup, DescribedGroupMember};
 use quoll_wire::messages::list_groups_response::ListedGroup;
 use quoll_wire::protocol::StrBytes;
 
 use super::classic::{Member, State};
-use super::{Committed, Group, Groups, Turn};
+use super::{CONSUMER_TYPE, Committed, Group, Groups, Members, Turn};
 use crate::metadata::Metadata;
 
 impl Groups {
     pub fn list(&self) -> Vec<ListedGroup> {
         let listed = |group: &Group| {
+            let (group_type, protocol_type, state) = match &group.members {
+                Members::Classic(group) => ("classic", group.protocol_type.clone(), group.state.name()),
+                Members::Consumer(group) => ("consumer", CONSUMER_TYPE.into(), group.state()),
+            };
             ListedGroup::default()
                 .with_group_id(group.id.clone().into())
-                .with_protocol_type(group.members.protocol_type.clone())
-                .with_group_state(group.members.state.name().into())
-                .with_group_type("classic".into())
+                .with_protocol_type(protocol_type)
+                .with_group_state(state.into())
+                .with_group_type(group_type.into())
         };
         self.by_id.values().map(listed).collect()
     }
 
     pub fn describe(&self, id: &StrBytes) -> Result<DescribedGroup, ResponseError> {
-        let group = &self.by_id.get(id).ok_or(GroupIdNotFound)?.members;
+        let Some(Members::Classic(group)) = self.members(id) else { return Err(GroupIdNotFound) };
         let protocol = group.protocol.as_ref().filter(|_| group.state == State::Stable);
         let describe = |(id, member): (&StrBytes, &Member)| {
             DescribedGroupMember::default()
@@ -40,8 +45,17 @@ impl Groups {
             .with_members(group.members.iter().map(describe).collect()))
     }
 
+    pub fn describe_consumer_group(
+        &self,
+        turn: &Turn<'_>,
+        id: &StrBytes,
+    ) -> Result<consumer_group_describe_response::DescribedGroup, ResponseError> {
+        let Some(Members::Consumer(group)) = self.members(id) else { return Err(GroupIdNotFound) };
+        Ok(group.describe(turn))
+    }
+
     pub fn delete(&mut self, turn: &mut Turn<'_>, id: &StrBytes) -> Result<(), ResponseError> {
-        if self.by_id.get(id).ok_or(GroupIdNotFound)?.members.state != State::Empty {
+        if !self.members(id).ok_or(GroupIdNotFound)?.is_empty() {
             return Err(NonEmptyGroup);
         }
         self.remove(turn, id);
@@ -76,17 +90,16 @@ impl Groups {
 impl Group {
     /// Returns whether nothing is left of it.
     fn expire(&mut self, turn: &mut Turn<'_>) -> bool {
-        let (now_ms, retention_ms, members) = (turn.wall_clock_ms, turn.settings.offsets_retention_ms, &self.members);
-        let (in_use, emptied_ms) = match members.state {
-            State::Empty => (Some(Default::default()), members.changed_ms),
-            State::Stable => (members.subscribed_topics(), -1),
-            State::PreparingRebalance | State::CompletingRebalance => (None, -1),
-        };
-        let Some(in_use) = in_use else { return false };
+        if matches!(&self.members, Members::Classic(group) if !matches!(group.state, State::Empty | State::Stable)) {
+            return false;
+        }
+        let Some(in_use) = self.members.subscribed_topics(turn.metadata) else { return false };
+        let (now_ms, retention_ms) = (turn.wall_clock_ms, turn.settings.offsets_retention_ms);
+        let emptied_ms = self.members.emptied_ms().unwrap_or(-1);
         self.offsets.delete_where(turn, |topic, committed| {
             let usual_end_ms = committed.committed_ms.max(emptied_ms).saturating_add(retention_ms);
             !in_use.contains(topic) && committed.expires_ms.unwrap_or(usual_end_ms) <= now_ms
         });
-        self.offsets.is_empty() && members.first_deadline().is_none()
+        self.offsets.is_empty() && self.members.alarm().is_none()
     }
 }

@@ -2,10 +2,12 @@
 //!
 //! A request changes the state at once, and leaves in its [`Turn`] the records that say so. The state thus runs ahead
 //! of the log. Its driver must hold every answer until all records so far are committed, and must throw the state away
-//! if they may not be. Replaying the records gives the state back, apart from a rebalance that was under way.
+//! if they may not be. Replaying the records gives the state back, apart from a classic rebalance that was under way.
 
 mod admin;
 mod classic;
+mod consumer;
+mod members;
 mod offsets;
 mod records;
 mod requests;
@@ -19,12 +21,13 @@ use quoll_wire::ResponseError;
 use quoll_wire::messages::{JoinGroupResponse, SyncGroupResponse};
 use quoll_wire::protocol::StrBytes;
 
-use self::classic::Classic;
 pub use self::classic::Joiner;
+use self::members::Members;
 use self::offsets::Offsets;
 pub use self::offsets::{Committed, TopicOffsets};
 pub use self::records::Record;
 use self::records::Stored;
+use crate::ids::TopicId;
 use crate::metadata::Metadata;
 use crate::settings::GroupSettings;
 
@@ -34,6 +37,16 @@ pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 const MAX_TEXT_BYTES: usize = i16::MAX as usize;
 /// What a group costs in memory, beyond its name, members and offsets.
 const GROUP_BYTES: usize = 1024;
+/// What a member costs, beyond its texts and bytes.
+const MEMBER_BYTES: usize = 1024;
+/// Bounds the records of a group's members, and the answers that describe them.
+const MAX_GROUP_BYTES: usize = 32 << 20;
+/// A classic join, and an assignment, look at every member.
+const MAX_MEMBERS: usize = 5000;
+/// Of an instance, a rack, a protocol and their like. A longer client id is cut short.
+const MAX_NAME_BYTES: usize = 4096;
+/// The protocol type of members that consume topics.
+const CONSUMER_TYPE: &str = "consumer";
 
 /// Stands for a request whose answer may have to wait for other members.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -70,7 +83,7 @@ pub struct Groups {
 /// Offsets belong to the group, whichever protocol its members speak.
 struct Group {
     id: StrBytes,
-    members: Classic,
+    members: Members,
     offsets: Offsets,
     alarm: Option<Duration>,
     /// Its part of [`Groups::bytes`], without the offsets.
@@ -96,19 +109,22 @@ impl Groups {
         match stored {
             Stored::Offset(topic, partition, Some(committed)) => group.offsets.insert(&topic, partition, committed),
             Stored::Offset(topic, partition, None) => drop(group.offsets.remove(&topic, partition)),
-            Stored::Members(members) => group.members = members.map_or_else(|| Classic::new(id.clone()), |it| *it),
+            Stored::Members(Some(classic)) => group.members = Members::Classic(*classic),
+            Stored::Members(None) if matches!(group.members, Members::Classic(_)) => group.members = Members::none(&id),
+            Stored::Members(None) => {}
+            Stored::Consumer(stored) => group.members.replay(&id, stored),
         }
         // Whatever compaction has left of a deleted group comes to this.
-        if group.offsets.is_empty() && group.members.generation == 0 {
+        if group.offsets.is_empty() && !group.members.have_records() {
             self.by_id.remove(&id);
         }
         Some(())
     }
 
     /// Ends the replay. Each member gets a whole session in which to find this coordinator.
-    pub fn resume(&mut self, now: Duration) {
+    pub fn resume(&mut self, now: Duration, settings: &GroupSettings) {
         for id in self.ids() {
-            self.change(&id, |group| group.members.resume(now));
+            self.change(&id, |group| group.members.resume(now, settings));
         }
         self.bytes = self.by_id.values().map(|group| group.counted_bytes + group.offsets.bytes()).sum();
     }
@@ -122,8 +138,15 @@ impl Groups {
     pub fn wake(&mut self, turn: &mut Turn<'_>) {
         let due: Vec<_> = self.alarms.iter().take_while(|(due, _)| *due <= turn.now).cloned().collect();
         for (_, id) in due {
-            self.change(&id, |group| group.members.wake(turn));
+            self.change(&id, |group| {
+                group.members.wake(turn);
+                group.members.downgrade_if_due(turn);
+            });
         }
+    }
+
+    fn members(&self, id: &StrBytes) -> Option<&Members> {
+        self.by_id.get(id).map(|group| &group.members)
     }
 
     fn ids(&self) -> Vec<StrBytes> {
@@ -147,11 +170,11 @@ impl Groups {
     fn change<T>(&mut self, id: &StrBytes, change: impl FnOnce(&mut Group) -> T) -> Option<T> {
         let group = self.by_id.get_mut(id)?;
         let output = change(group);
-        let (alarm, bytes) = (group.members.first_deadline(), GROUP_BYTES + id.len() + group.members.bytes());
-        if let Some(old) = std::mem::replace(&mut group.alarm, alarm) {
-            self.alarms.remove(&(old, group.id.clone()));
+        let (alarm, bytes) = (group.members.alarm(), GROUP_BYTES + id.len() + group.members.bytes());
+        if alarm != group.alarm {
+            std::mem::replace(&mut group.alarm, alarm).inspect(|old| _ = self.alarms.remove(&(*old, group.id.clone())));
+            self.alarms.extend(alarm.map(|alarm| (alarm, group.id.clone())));
         }
-        self.alarms.extend(alarm.map(|alarm| (alarm, group.id.clone())));
         self.bytes = (self.bytes + bytes).saturating_sub(std::mem::replace(&mut group.counted_bytes, bytes));
         Some(output)
     }
@@ -167,17 +190,14 @@ impl Groups {
 
     fn remove(&mut self, turn: &mut Turn<'_>, id: &StrBytes) {
         self.change_offsets(id, |group| group.offsets.delete_where(turn, |_, _| true));
-        if let Some(group) = self.by_id.remove(id) {
-            turn.records.push(records::members(id, None));
-            self.bytes -= group.counted_bytes;
-            group.alarm.inspect(|alarm| _ = self.alarms.remove(&(*alarm, group.id)));
-        }
+        self.change(id, |group| group.members.replace(turn, Members::none(id)));
+        self.bytes -= self.by_id.remove(id).map_or(0, |group| group.counted_bytes);
     }
 }
 
 impl Group {
     fn new(id: StrBytes) -> Self {
-        let (members, offsets) = (Classic::new(id.clone()), Offsets::new(id.clone()));
+        let (members, offsets) = (Members::none(&id), Offsets::new(id.clone()));
         Self { counted_bytes: GROUP_BYTES + id.len(), id, members, offsets, alarm: None }
     }
 }
@@ -185,6 +205,17 @@ impl Group {
 /// A request's text points into its frame, and would keep all of that.
 fn copy(text: &StrBytes) -> StrBytes {
     text.to_string().into()
+}
+
+/// A negative span is none.
+fn millis(ms: i32) -> Duration {
+    Duration::from_millis(ms.try_into().unwrap_or(0))
+}
+
+fn by_topic<T>(items: impl Iterator<Item = (TopicId, T)>) -> BTreeMap<TopicId, Vec<T>> {
+    let mut topics = BTreeMap::<_, Vec<_>>::new();
+    items.for_each(|(topic, item)| topics.entry(topic).or_default().push(item));
+    topics
 }
 
 /// Zero for no error.

@@ -10,8 +10,7 @@ use quoll_wire::messages::offset_commit_request::OffsetCommitRequestPartition;
 use quoll_wire::messages::{OffsetCommitRequest, OffsetDeleteRequest};
 use quoll_wire::protocol::StrBytes;
 
-use super::classic::State;
-use super::{Groups, MAX_TEXT_BYTES, Turn, copy, records};
+use super::{Groups, MAX_TEXT_BYTES, Members, Turn, copy, records};
 use crate::ids::TopicId;
 use crate::metadata::Metadata;
 
@@ -146,8 +145,9 @@ impl Groups {
         version: i16,
         request: &OffsetCommitRequest,
     ) -> Result<(), ResponseError> {
-        match self.by_id.get_mut(&request.group_id.0) {
-            Some(group) => group.members.check_committer(turn.now, request),
+        match self.by_id.get_mut(&request.group_id.0).map(|group| &mut group.members) {
+            Some(Members::Classic(group)) => group.check_committer(turn.now, request),
+            Some(Members::Consumer(group)) => group.check_committer(version, request, turn.metadata),
             None if request.group_id.len() > MAX_TEXT_BYTES => Err(InvalidGroupId),
             None if request.generation_id_or_member_epoch < 0 => Ok(()),
             None if version >= FIRST_VERSION_WITH_GROUP_NOT_FOUND => Err(GroupIdNotFound),
@@ -166,6 +166,11 @@ impl Groups {
             new_topics.extend(offsets.is_none_or(|offsets| !offsets.by_topic.contains_key(*topic)).then_some(*topic));
         }
         total <= MAX_COMMIT_BYTES && growth + TOPIC_BYTES * new_topics.len() <= turn.room_bytes
+    }
+
+    /// Only a consumer group minds who fetches its offsets.
+    pub fn check_fetcher(&self, id: &StrBytes, member: Option<&StrBytes>, epoch: i32) -> Result<(), ResponseError> {
+        if let Some(Members::Consumer(group)) = self.members(id) { group.check_fetcher(member, epoch) } else { Ok(()) }
     }
 
     /// These partitions' offsets, or else all of the group's.
@@ -188,11 +193,10 @@ impl Groups {
         request: &OffsetDeleteRequest,
     ) -> Result<Outcomes, ResponseError> {
         let deleted = self.change_offsets(&request.group_id, |group| {
-            let in_use = match group.members.state {
-                State::Empty => Some(BTreeSet::new()),
-                _ if group.members.are_consumers() => group.members.subscribed_topics(),
-                _ => return Err(NonEmptyGroup),
-            };
+            if matches!(&group.members, Members::Classic(it) if !it.are_consumers()) && !group.members.is_empty() {
+                return Err(NonEmptyGroup);
+            }
+            let in_use = group.members.subscribed_topics(turn.metadata);
             let mut outcomes = Vec::new();
             for topic in &request.topics {
                 let is_in_use = in_use.as_ref().is_none_or(|in_use| in_use.contains(&topic.name.0));

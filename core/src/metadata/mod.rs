@@ -176,6 +176,12 @@ impl Metadata {
         self.next_group
     }
 
+    /// Rises whenever a topic is created, grown or deleted, and at no other time.
+    pub fn topics_version(&self) -> u64 {
+        // A new topic takes at least one group.
+        2 * self.next_group.0 - self.topics.len() as u64
+    }
+
     fn topic_like(&self, name: &str) -> Option<&Arc<Topic>> {
         self.topics.get(self.topic_ids.get(&folded(name))?)
     }

@@ -17,6 +17,82 @@ pub struct GroupSettings {
     pub topic_partitions: i32,
     pub topic_replication_factor: i16,
     pub topic_segment_bytes: i32,
+    pub consumer: ConsumerGroupSettings,
+}
+
+/// For the groups of KIP-848.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ConsumerGroupSettings {
+    pub is_enabled: bool,
+    pub session_timeout: Duration,
+    pub heartbeat_interval_ms: i32,
+    pub assignment_interval: Duration,
+    pub max_members: usize,
+    /// The first is the default.
+    pub assignors: Vec<Assignor>,
+    pub may_upgrade: bool,
+    pub may_downgrade: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Assignor {
+    Uniform,
+    Range,
+}
+
+impl Assignor {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Uniform => "uniform",
+            Self::Range => "range",
+        }
+    }
+
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Uniform, Self::Range].into_iter().find(|assignor| assignor.name() == name)
+    }
+
+    /// Settings may also give the name of Kafka's class.
+    fn from_setting(text: &str) -> Option<Self> {
+        let class = text.strip_prefix("org.apache.kafka.coordinator.group.assignor.");
+        Self::named(&class.and_then(|class| class.strip_suffix("Assignor")).unwrap_or(text).to_ascii_lowercase())
+    }
+}
+
+impl ConsumerGroupSettings {
+    /// If it is on offer.
+    pub fn assignor(&self, name: &str) -> Option<Assignor> {
+        Assignor::named(name).filter(|assignor| self.assignors.contains(assignor))
+    }
+
+    fn read(values: &Values) -> Result<Self, Error> {
+        let bounded = |end: &str| {
+            let [name, min, max] = ["", "min.", "max."].map(|bound| format!("group.consumer.{bound}{end}"));
+            let [value, lowest, highest] = [&name, &min, &max].map(|name| values.get::<u64>(name));
+            let error = || values.error(&name, format_args!("must be from {min} ({lowest}) to {max} ({highest})"));
+            (lowest..=highest).contains(&value).then_some(value).ok_or_else(error)
+        };
+        let (session_ms, heartbeat_ms) = (bounded("session.timeout.ms")?, bounded("heartbeat.interval.ms")?);
+        if heartbeat_ms >= session_ms {
+            let name = "group.consumer.heartbeat.interval.ms";
+            return Err(values.error(name, "must be below group.consumer.session.timeout.ms"));
+        }
+        let assignors: Option<Vec<_>> =
+            values.list("group.consumer.assignors").into_iter().map(Assignor::from_setting).collect();
+        let policy = values.get::<String>("group.consumer.migration.policy");
+        Ok(Self {
+            is_enabled: values.list("group.coordinator.rebalance.protocols").contains(&"consumer"),
+            session_timeout: Duration::from_millis(session_ms),
+            heartbeat_interval_ms: heartbeat_ms as i32,
+            assignment_interval: Duration::from_millis(bounded("assignment.interval.ms")?),
+            max_members: values.get("group.consumer.max.size"),
+            assignors: assignors.filter(|assignors| !assignors.is_empty()).ok_or_else(|| {
+                values.error("group.consumer.assignors", "must list uniform, range or both; Quoll has no others")
+            })?,
+            may_upgrade: matches!(&*policy, "upgrade" | "bidirectional"),
+            may_downgrade: matches!(&*policy, "downgrade" | "bidirectional"),
+        })
+    }
 }
 
 impl GroupSettings {
@@ -37,6 +113,7 @@ impl GroupSettings {
             topic_partitions: values.get("offsets.topic.num.partitions"),
             topic_replication_factor: values.get("offsets.topic.replication.factor"),
             topic_segment_bytes: values.get("offsets.topic.segment.bytes"),
+            consumer: ConsumerGroupSettings::read(values)?,
         })
     }
 }

@@ -27,7 +27,7 @@ use std::time::Duration;
 pub use address::Address;
 pub use cpus::{Cpus, MAX_CPUS};
 pub use describe::{Described, Source, Synonym};
-pub use groups::GroupSettings;
+pub use groups::{Assignor, ConsumerGroupSettings, GroupSettings};
 pub(crate) use kind::items;
 pub use listeners::Listener;
 pub use live::Live;

@@ -26,6 +26,9 @@ fn a_bad_value_names_its_place_and_what_is_expected() {
         ("quoll.cpus=0-99999999999", "below 1024"),
         ("quoll.cpus=0\nquoll.shards=2", "quoll.shards is 2, but quoll.cpus lists only 1"),
         ("log.cleaner.min.compaction.lag.ms=2\nlog.cleaner.max.compaction.lag.ms=1", "is above"),
+        ("group.consumer.session.timeout.ms=10000", "must be from group.consumer.min.session.timeout.ms (45000) to"),
+        ("group.consumer.heartbeat.interval.ms=45000\ngroup.consumer.max.heartbeat.interval.ms=45000", "be below"),
+        ("group.consumer.assignors=range,com.example.Mine", "must list uniform, range or both"),
     ]);
 }
 

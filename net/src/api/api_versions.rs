@@ -1,5 +1,4 @@
-//! ApiVersions. `group.version` and `transaction.version` are not named, so clients keep to the original group and
-//! transaction protocols.
+//! ApiVersions. `transaction.version` is not named, so clients keep to the original transaction protocol.
 
 use quoll_core::metadata::FEATURE_LEVEL;
 use quoll_io::runtime::Runtime;
@@ -14,6 +13,8 @@ use super::{Client, Hangup, Reply};
 const FEATURE: &str = "quoll.version";
 /// Tools tell by this which admin APIs a cluster has. Level 25 is Kafka 4.0.
 const KAFKA_RELEASE: (&str, i16) = ("metadata.version", 25);
+/// Level 1 is KIP-848.
+const GROUPS: (&str, i16) = ("group.version", 1);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -32,12 +33,16 @@ pub(super) async fn answer<R: Runtime>(
             .with_min_version_level(level)
             .with_max_version_level(level)
     };
-    let (name, release) = KAFKA_RELEASE;
+    let fixed = |(name, level)| supported(name, level, level);
     let mut response = ApiVersionsResponse::default()
         .with_api_keys(SERVED.iter().filter(|api| client.may_use(api.key)).map(range).collect())
-        .with_supported_features(vec![supported(name, release, release), supported(FEATURE, 1, FEATURE_LEVEL as i16)]);
+        .with_supported_features(vec![
+            fixed(KAFKA_RELEASE),
+            fixed(GROUPS),
+            supported(FEATURE, 1, FEATURE_LEVEL as i16),
+        ]);
     if let Some(level) = client.shard.view().feature_level().map(|level| level as i16) {
-        response.finalized_features = [KAFKA_RELEASE, (FEATURE, level)].map(finalized).into();
+        response.finalized_features = [KAFKA_RELEASE, GROUPS, (FEATURE, level)].map(finalized).into();
         // The level only rises, so it can be its own epoch.
         response.finalized_features_epoch = level.into();
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quoll_core::groups::Joiner;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::{Change, Node, Outcome, Refusal};
 use quoll_io::runtime::{Instant, Runtime};
@@ -21,6 +22,7 @@ use crate::node::Endpoint;
 
 /// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
 pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
+pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// After this a client is better off trying another node.
@@ -53,6 +55,15 @@ impl<R: Runtime> Client<R> {
     /// Controller listeners are for other nodes.
     pub(super) fn may_use(&self, key: ApiKey) -> bool {
         !self.endpoint.is_controller || key == ApiKey::ApiVersions
+    }
+
+    pub(super) fn joiner(&self, request: &Request) -> Joiner {
+        Joiner {
+            version: request.head.version,
+            client_id: request.head.client_id.as_deref().unwrap_or_default().to_owned(),
+            client_host: format!("/{}", self.address.to_canonical()),
+            random: quoll_io::random_uuid::<R>(),
+        }
     }
 
     pub(super) fn cluster_id(&self) -> StrBytes {

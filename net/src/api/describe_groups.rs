@@ -1,14 +1,13 @@
-//! DescribeGroups.
+//! DescribeGroups, for classic groups.
 
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::GroupIdNotFound;
 use quoll_wire::messages::describe_groups_response::DescribedGroup;
 use quoll_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
+use super::client::GROUP_OPERATIONS;
 use super::{Client, for_each_group};
 
-/// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
-const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
 
 pub(super) async fn answer<R: Runtime>(
@@ -22,7 +21,7 @@ pub(super) async fn answer<R: Runtime>(
             Ok(group) => group,
             Err(GroupIdNotFound) if version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => dead(),
             Err(error @ GroupIdNotFound) => {
-                dead().with_error_code(error.code()).with_error_message(Some("There is no such group.".into()))
+                dead().with_error_code(error.code()).with_error_message(Some("There is no such classic group.".into()))
             }
             Err(error) => DescribedGroup::default().with_error_code(error.code()),
         };

@@ -1,6 +1,6 @@
 //! JoinGroup, with static members (KIP-345). The answer waits for the other members.
 
-use quoll_core::groups::{Answer, Groups, Joiner};
+use quoll_core::groups::{Answer, Groups};
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
 use quoll_wire::messages::{JoinGroupRequest, JoinGroupResponse};
@@ -12,12 +12,7 @@ const FIRST_VERSION_WITH_NULL_PROTOCOL: i16 = 7;
 
 pub(super) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> Result<JoinGroupResponse, Malformed> {
     let (version, body) = (request.head.version, request.decode::<JoinGroupRequest>()?);
-    let joiner = Joiner {
-        version,
-        client_id: request.head.client_id.as_deref().unwrap_or_default().to_owned(),
-        client_host: format!("/{}", client.address.to_canonical()),
-        random: quoll_io::random_uuid::<R>(),
-    };
+    let joiner = client.joiner(&request);
     // Nothing may keep the frame while the answer waits, since no budget counts it.
     let group = body.group_id.to_string();
     drop(request);

@@ -3,6 +3,8 @@
 mod alter_configs;
 mod api_versions;
 mod client;
+mod consumer_group_describe;
+mod consumer_group_heartbeat;
 mod create_partitions;
 mod create_topics;
 mod delete_groups;
@@ -126,6 +128,10 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         ApiKey::ListGroups => reply!(list_groups),
         ApiKey::DescribeGroups => reply!(describe_groups),
         ApiKey::DeleteGroups => reply!(delete_groups),
+        ApiKey::ConsumerGroupDescribe => reply!(consumer_group_describe),
+        ApiKey::ConsumerGroupHeartbeat => {
+            Reply::new(to, &Box::pin(consumer_group_heartbeat::answer(client, request)).await?)
+        }
         ApiKey::JoinGroup => Reply::new(to, &Box::pin(join_group::answer(client, request)).await?),
         ApiKey::SyncGroup => Reply::new(to, &Box::pin(sync_group::answer(client, request)).await?),
         key => Err(Hangup::NotServed(key)),

@@ -49,7 +49,7 @@ pub(super) async fn answer<R: Runtime>(
     }
     let wanted =
         request.topics.map(|topics| Vec::from_iter(topics.into_iter().map(|it| (it.name.0, it.partition_indexes))));
-    let (found, error_code) = match fetch(client, request.group_id.0, wanted.clone()).await {
+    let (found, error_code) = match fetch(client, request.group_id.0, (None, -1), wanted.clone()).await {
         Ok(found) => (found, 0),
         Err(error) if version >= FIRST_VERSION_WITH_GROUP_ERROR => return response.with_error_code(error.code()),
         Err(error) => {
@@ -63,7 +63,7 @@ pub(super) async fn answer<R: Runtime>(
 async fn one_of_many<R: Runtime>(client: &Client<R>, group: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
     let wanted = group.topics.map(|topics| topics.into_iter().map(|it| (it.name.0, it.partition_indexes)).collect());
     let response = OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
-    match fetch(client, group.group_id.0, wanted).await {
+    match fetch(client, group.group_id.0, (group.member_id, group.member_epoch), wanted).await {
         Ok(found) => response.with_topics(topics!(found, OffsetFetchResponseTopics, OffsetFetchResponsePartitions, 0)),
         Err(error) => response.with_error_code(error.code()),
     }
@@ -72,6 +72,7 @@ async fn one_of_many<R: Runtime>(client: &Client<R>, group: OffsetFetchRequestGr
 async fn fetch<R: Runtime>(
     client: &Client<R>,
     id: StrBytes,
+    (member, epoch): (Option<StrBytes>, i32),
     mut wanted: Option<Vec<(StrBytes, Vec<i32>)>>,
 ) -> Result<Vec<TopicOffsets>, ResponseError> {
     // Repeats would let a small request ask for an answer of any size.
@@ -80,5 +81,11 @@ async fn fetch<R: Runtime>(
         indexes.retain(|index| seen.insert((topic.clone(), *index)));
     }
     drop(seen);
-    client.shard.coordinate(&id.clone(), move |groups, _| groups.fetch(&id, wanted)).await
+    let group = id.clone();
+    client
+        .shard
+        .coordinate(&group, move |groups, _| {
+            groups.check_fetcher(&id, member.as_ref(), epoch).map(|()| groups.fetch(&id, wanted))
+        })
+        .await?
 }

@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use futures_channel::oneshot;
 use futures_util::future::try_join_all;
-use quoll_core::groups::{Answer, Groups, OFFSETS_TOPIC, Ticket, Turn, partition_of};
-use quoll_core::metadata::GroupName;
+use quoll_core::groups::{Answer, Groups, Joiner, OFFSETS_TOPIC, Ticket, Turn, partition_of};
+use quoll_core::metadata::{GroupName, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{self, NotCoordinator};
-use quoll_wire::messages::HeartbeatRequest;
 use quoll_wire::messages::list_groups_response::ListedGroup;
+use quoll_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatRequest};
 
 use super::Coordinator;
 use crate::shard::Shard;
@@ -49,6 +49,25 @@ impl<R: Runtime> Shard<R> {
                 coordinator.vouch(has_written).await?;
             }
             outcome
+        })
+        .await
+    }
+
+    /// The same goes for one that tells its member nothing new.
+    pub async fn consumer_heartbeat(
+        self: &Rc<Self>,
+        request: ConsumerGroupHeartbeatRequest,
+        joiner: Joiner,
+    ) -> Result<Result<ConsumerGroupHeartbeatResponse, Refusal>, ResponseError> {
+        self.at_coordinator(&request.group_id.clone(), async move |shard, coordinator| {
+            let (outcome, has_written) =
+                coordinator.step(&shard, |groups, turn| groups.consumer_heartbeat(turn, &request, &joiner))?;
+            let is_quiet =
+                outcome.as_ref().is_ok_and(|it| it.member_epoch == request.member_epoch && it.assignment.is_none());
+            if has_written || !is_quiet {
+                coordinator.vouch(has_written).await?;
+            }
+            Ok(outcome)
         })
         .await
     }

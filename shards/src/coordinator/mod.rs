@@ -7,14 +7,13 @@ use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::rc::Rc;
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use event_listener::Event;
 use futures_channel::oneshot;
 use futures_util::future::select;
 use quoll_core::groups::{Answer, Groups, OFFSETS_TOPIC, Ticket, Turn};
-use quoll_core::metadata::{GroupName, Metadata};
+use quoll_core::metadata::GroupName;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::{Signal, until};
 use quoll_wire::ResponseError::{self, CoordinatorLoadInProgress, NotCoordinator};
@@ -44,9 +43,9 @@ struct Loaded<R: Runtime> {
     memory: Grant,
     /// A member has at most two of these.
     parked: BTreeMap<Ticket, oneshot::Sender<Answer>>,
-    /// The metadata whose deletions have been acted on. `None` while this node's may be older than that of an earlier
+    /// The version of the topics whose deletions have been acted on. `None` while this node's may be older than that of an earlier
     /// coordinator, so that a topic which it lacks could be new.
-    swept: Option<Weak<Metadata>>,
+    swept: Option<u64>,
 }
 
 fn clock<R: Runtime>() -> Duration {
@@ -122,11 +121,12 @@ impl<R: Runtime> Coordinator<R> {
         if unreadable > 0 {
             shard.complain(format_args!("passed over {unreadable} record(s) of unknown kinds in {OFFSETS_TOPIC}"));
         }
-        groups.resume(clock::<R>());
+        groups.resume(clock::<R>(), &shard.settings().groups);
         let mut memory = shard.group_memory.take_up_to(0);
         memory.resize(groups.bytes());
         let view = shard.view();
-        let swept = view.metadata.as_ref().filter(|metadata| groups.has_only_topics_of(metadata)).map(Arc::downgrade);
+        let swept =
+            view.metadata.as_ref().filter(|metadata| groups.has_only_topics_of(metadata)).map(|it| it.topics_version());
         Ok(Loaded { partition, groups, memory, parked: BTreeMap::new(), swept })
     }
 
@@ -172,8 +172,8 @@ impl<R: Runtime> Coordinator<R> {
             records: Vec::new(),
             answers: Vec::new(),
         };
-        if let Some(swept) = loaded.swept.as_mut().filter(|swept| swept.as_ptr() != Arc::as_ptr(metadata)) {
-            *swept = Arc::downgrade(metadata);
+        if let Some(swept) = loaded.swept.as_mut().filter(|swept| **swept != metadata.topics_version()) {
+            *swept = metadata.topics_version();
             loaded.groups.forget_deleted_topics(&mut turn);
         }
         let alarm = loaded.groups.alarm();

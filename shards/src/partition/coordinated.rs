@@ -18,12 +18,15 @@ const BATCH_BYTES: usize = 512 << 10;
 const REPLAY_BYTES: usize = 1 << 20;
 
 impl<R: Runtime> Partition<R> {
-    /// If this fails, the first of the records may still commit.
+    /// If this fails, the first of the records may still commit. Those that belong together share a batch.
     pub(crate) fn propose_records(&self, records: &[Record], timestamp: i64) -> Result<(), ResponseError> {
         let mut records = records.iter().peekable();
         while records.peek().is_some() {
-            let mut builder = Builder::new(Compression::None);
-            while let Some(record) = records.next_if(|_| builder.len_bytes() < BATCH_BYTES) {
+            let (mut builder, mut last) = (Builder::new(Compression::None), None);
+            while let Some(record) = records
+                .next_if(|next| builder.len_bytes() < BATCH_BYTES || last.is_some_and(|last| next.belongs_with(last)))
+            {
+                last = Some(record);
                 builder.push(timestamp, Some(&record.key), record.value.as_deref());
             }
             let (responder, answer) = question();

@@ -103,7 +103,8 @@ class Peer(RawClient):
         if isinstance(value, dict):
             return {name: self._masked(name, each) for name, each in value.items()}
         if isinstance(value, list):
-            return sorted(value) if field == "isr_nodes" else keyed([self._masked(field, each) for each in value])
+            is_a_set = field == "isr_nodes" or (field == "partitions" and all(isinstance(it, int) for it in value))
+            return sorted(value) if is_a_set else keyed([self._masked(field, each) for each in value])
         if isinstance(value, bytes) and field == "records":
             return self._masked("batches", read_batches(value))
         if isinstance(value, UUID) and value not in (NO_ID, UNKNOWN_ID):

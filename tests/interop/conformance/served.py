@@ -18,6 +18,8 @@ SERVED = {
     "ListGroups": range(6),
     "DeleteGroups": range(3),
     "OffsetDelete": range(1),
+    "ConsumerGroupHeartbeat": range(2),
+    "ConsumerGroupDescribe": range(2),
     "ApiVersions": range(5),
     "CreateTopics": range(2, 8),
     "DeleteTopics": range(1, 7),

@@ -41,13 +41,13 @@ def test_nothing_is_advertised_without_cases(broker):
 
 
 @versions("ApiVersions", 3)
-@pytest.mark.parametrize("ours", ["metadata.version", "quoll.version"])
+@pytest.mark.parametrize("ours", ["metadata.version", "group.version", "quoll.version"])
 def test_the_feature_level_is_supported_and_finalized(peer, version, ours):
     answer = peer.call("ApiVersions", version, **SOFTWARE)
-    name = peer.either(kafka="metadata.version", quoll=ours)
+    name = peer.either(kafka=ours.replace("quoll", "metadata"), quoll=ours)
     (supported,) = (each for each in answer.supported_features if each.name == name)
     (finalized,) = (each for each in answer.finalized_features if each.name == name)
-    assert 1 <= supported.min_version <= finalized.min_version_level == finalized.max_version_level
+    assert max(1, supported.min_version) <= finalized.min_version_level == finalized.max_version_level
     assert finalized.max_version_level <= supported.max_version
     assert answer.finalized_features_epoch >= 0
 

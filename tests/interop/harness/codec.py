@@ -1,4 +1,4 @@
-"""Kafka messages to bytes and back, driven by the schemas inside Kafka's client jar.
+"""Kafka messages to bytes and back, driven by the schemas inside Kafka's jars.
 
 Fields go by their schema names in snake case. Encoding fills in defaults and passes over fields
 that the version lacks, so one request serves every version. Decoding is strict.
@@ -12,7 +12,7 @@ import struct
 import uuid
 import zipfile
 
-from harness.paths import kafka_clients_jar
+from harness.paths import kafka_jar
 
 NO_ID = uuid.UUID(int=0)
 FORMATS = {
@@ -65,7 +65,8 @@ def uvarint(value):
 
 @functools.cache
 def schema(name):
-    with zipfile.ZipFile(kafka_clients_jar()) as jar:
+    is_of_a_record = name.endswith(("Key", "Value"))
+    with zipfile.ZipFile(kafka_jar("group-coordinator" if is_of_a_record else "clients")) as jar:
         text = jar.read(f"common/message/{name}.json").decode()
     return json.loads(re.sub(r"(?m)^\s*//.*", "", text))
 
@@ -87,7 +88,8 @@ def covers(versions, version):
 class Message:
     """One version of one message, such as Message("FetchRequest", 12)."""
 
-    def __init__(self, name, version):
+    def __init__(self, name, version, ignored_tags=()):
+        self.ignored_tags = ignored_tags
         self.schema = schema(name)
         self.version = version
         self.flexible = covers(self.schema["flexibleVersions"], version)
@@ -178,9 +180,10 @@ class Message:
                 value = self._decode(field, field["type"], reader)
             values[snake_case(field["name"])] = value
         for _ in range(reader.uvarint() if self.flexible else 0):
-            field = tagged[reader.uvarint()]
-            data = Reader(reader.take(reader.uvarint()))
-            values[snake_case(field["name"])] = self._decode(field, field["type"], data)
+            tag, data = reader.uvarint(), Reader(reader.take(reader.uvarint()))
+            if tag not in self.ignored_tags:
+                field = tagged[tag]
+                values[snake_case(field["name"])] = self._decode(field, field["type"], data)
         return values
 
     def _decode(self, field, kind, reader):

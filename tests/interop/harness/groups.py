@@ -42,6 +42,18 @@ class Group:
         (described,) = self.raw.call("DescribeGroups", version, groups=[self.name], **fields).groups
         return described
 
+    def describe_consumers(self, version=1, **fields):
+        (described,) = self.raw.call("ConsumerGroupDescribe", version, group_ids=[self.name], **fields).groups
+        return described
+
+    def shares(self):
+        """The state of a group of either type that has one topic, and each member's partitions."""
+        if (found := self.describe_consumers()).error_code == 0:
+            topics = {each.member_id: each.assignment.topic_partitions for each in found.members}
+            return found.group_state, {who: [at for it in topics[who] for at in it.partitions] for who in topics}
+        found = self.describe()
+        return found.group_state, {it.member_id: assigned_partitions(it.member_assignment) for it in found.members}
+
     def delete(self, version=2):
         (result,) = self.raw.call("DeleteGroups", version, groups_names=[self.name]).results
         return result.error_code

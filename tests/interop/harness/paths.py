@@ -16,6 +16,6 @@ def kafka_classpath():
     return subprocess.check_output([KAFKA_SCRIPT, "--classpath"], text=True).strip()
 
 
-def kafka_clients_jar():
-    (jar,) = Path(kafka_classpath()).parent.glob("kafka-clients-*.jar")
+def kafka_jar(part):
+    (jar,) = Path(kafka_classpath()).parent.glob(f"kafka-{part}-[0-9]*.jar")
     return jar

@@ -3,9 +3,9 @@
 use super::Api;
 use crate::guard::fields;
 use crate::messages::{
-    ApiKey, DeleteGroupsRequest, DescribeGroupsRequest, FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest,
-    LeaveGroupRequest, ListGroupsRequest, OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest,
-    SyncGroupRequest,
+    ApiKey, ConsumerGroupDescribeRequest, ConsumerGroupHeartbeatRequest, DeleteGroupsRequest, DescribeGroupsRequest,
+    FindCoordinatorRequest, HeartbeatRequest, JoinGroupRequest, LeaveGroupRequest, ListGroupsRequest,
+    OffsetCommitRequest, OffsetDeleteRequest, OffsetFetchRequest, SyncGroupRequest,
 };
 
 /// Version 1 is rewritten as version 2 before the guard sees it.
@@ -149,5 +149,39 @@ pub(super) const OFFSET_DELETE: Api = Api::new::<OffsetDeleteRequest>(
     fields! {
         error_code: I16, throttle_time_ms: I32,
         topics: [{ name: String, partitions: [{ index: I32, error_code: I16 }] }],
+    },
+);
+
+pub(super) const CONSUMER_GROUP_HEARTBEAT: Api = Api::new::<ConsumerGroupHeartbeatRequest>(
+    ApiKey::ConsumerGroupHeartbeat,
+    0..=1,
+    fields! {
+        group: String, member: String, member_epoch: I32, instance: String, rack: String, rebalance_timeout_ms: I32,
+        topics: [String], regex(1..): String, assignor: String, owned: [{ topic_id: Uuid, partitions: [I32] }],
+    },
+    fields! {
+        throttle_time_ms: I32, error_code: I16, error_message: String, member: String, member_epoch: I32,
+        heartbeat_interval_ms: I32, assignment: ({ topics: [{ topic_id: Uuid, partitions: [I32] }] }),
+    },
+);
+
+pub(super) const CONSUMER_GROUP_DESCRIBE: Api = Api::new::<ConsumerGroupDescribeRequest>(
+    ApiKey::ConsumerGroupDescribe,
+    0..=1,
+    fields! { groups: [String], include_operations: Bool },
+    fields! {
+        throttle_time_ms: I32,
+        groups: [{
+            error_code: I16, error_message: String, group: String, state: String, epoch: I32, assignment_epoch: I32,
+            assignor: String,
+            members: [{
+                member: String, instance: String, rack: String, member_epoch: I32, client_id: String,
+                client_host: String, topics: [String], regex: String,
+                assignment: { topics: [{ topic_id: Uuid, name: String, partitions: [I32] }] },
+                target: { topics: [{ topic_id: Uuid, name: String, partitions: [I32] }] },
+                member_type(1..): I8,
+            }],
+            authorized_operations: I32,
+        }],
     },
 );

@@ -46,6 +46,8 @@ pub const SERVED: &[Api] = &[
     groups::OFFSET_DELETE,
     admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
+    groups::CONSUMER_GROUP_HEARTBEAT,
+    groups::CONSUMER_GROUP_DESCRIBE,
     admin::LIST_CONFIG_RESOURCES,
     admin::DESCRIBE_TOPIC_PARTITIONS,
 ];

@@ -10,20 +10,16 @@ use quoll_wire::messages::{JoinGroupRequest, JoinGroupResponse};
 use quoll_wire::protocol::StrBytes;
 use uuid::Uuid;
 
-use super::{Classic, Member, State, millis};
-use crate::groups::{Answer, Ticket, Turn, copy};
+use super::{Classic, Member, State};
+use crate::groups::{Answer, MAX_MEMBERS, MAX_NAME_BYTES, Ticket, Turn, copy, millis};
 
-/// Each join looks at every member.
-const MAX_MEMBERS: usize = 5000;
 const MAX_PROTOCOLS: usize = 16;
-/// Of an instance, a protocol or a protocol type. A longer client id is cut short.
-const MAX_NAME_BYTES: usize = 4096;
 
 const FIRST_VERSION_WITH_REBALANCE_TIMEOUT: i16 = 1;
 const FIRST_VERSION_THAT_ASKS_FOR_AN_ID: i16 = 4;
 const FIRST_VERSION_THAT_SKIPS_ASSIGNING: i16 = 9;
 
-/// What the body of a JoinGroup request does not say.
+/// What the body of a JoinGroup or ConsumerGroupHeartbeat request does not say.
 #[derive(Clone, Debug)]
 pub struct Joiner {
     pub version: i16,
@@ -33,26 +29,57 @@ pub struct Joiner {
     pub random: Uuid,
 }
 
+impl Joiner {
+    pub(in crate::groups) fn short_client_id(&self) -> StrBytes {
+        self.client_id[..self.client_id.floor_char_boundary(MAX_NAME_BYTES)].to_owned().into()
+    }
+
+    /// A client that gives up and asks again would otherwise leave a member behind each time.
+    pub(in crate::groups) fn must_ask_for_an_id(&self, request: &JoinGroupRequest) -> bool {
+        let is_nameless = request.member_id.is_empty() && request.group_instance_id.is_none();
+        is_nameless && self.version >= FIRST_VERSION_THAT_ASKS_FOR_AN_ID
+    }
+}
+
+/// What holds for any group.
+pub(in crate::groups) fn check_join_request(turn: &Turn<'_>, request: &JoinGroupRequest) -> Result<(), ResponseError> {
+    let protocols = request.protocols.iter().map(|each| &each.name);
+    let mut names = protocols.chain(&request.group_instance_id).chain([&request.protocol_type]);
+    if !turn.settings.session_timeouts_ms.contains(&request.session_timeout_ms) {
+        Err(InvalidSessionTimeout)
+    } else if request.protocols.len() > MAX_PROTOCOLS || names.any(|name| name.len() > MAX_NAME_BYTES) {
+        Err(InvalidRequest)
+    } else {
+        Ok(())
+    }
+}
+
 pub(in crate::groups) fn refuse_join(turn: &mut Turn<'_>, ticket: Ticket, id: StrBytes, error: ResponseError) {
     let response = JoinGroupResponse::default().with_error_code(error.code()).with_member_id(id);
     turn.answers.push((ticket, Answer::Joined(response)));
 }
 
-fn new_member(request: &JoinGroupRequest, joiner: &Joiner) -> Member {
-    let has_own_timeout = joiner.version >= FIRST_VERSION_WITH_REBALANCE_TIMEOUT;
-    let protocols = request.protocols.iter().map(|each| (copy(&each.name), Bytes::copy_from_slice(&each.metadata)));
-    Member {
-        instance_id: request.group_instance_id.as_ref().map(copy),
-        client_id: joiner.client_id[..joiner.client_id.floor_char_boundary(MAX_NAME_BYTES)].to_owned().into(),
-        client_host: joiner.client_host.clone().into(),
-        rebalance_timeout: millis(if has_own_timeout {
-            request.rebalance_timeout_ms
-        } else {
-            request.session_timeout_ms
-        }),
-        session_timeout: millis(request.session_timeout_ms),
-        protocols: protocols.collect(),
-        ..Member::default()
+impl Member {
+    pub(in crate::groups) fn new(request: &JoinGroupRequest, joiner: &Joiner) -> Self {
+        let has_own_timeout = joiner.version >= FIRST_VERSION_WITH_REBALANCE_TIMEOUT;
+        let protocols = request.protocols.iter().map(|each| (copy(&each.name), Bytes::copy_from_slice(&each.metadata)));
+        Self {
+            instance_id: request.group_instance_id.as_ref().map(copy),
+            client_id: joiner.short_client_id(),
+            client_host: joiner.client_host.clone().into(),
+            rebalance_timeout: millis(if has_own_timeout {
+                request.rebalance_timeout_ms
+            } else {
+                request.session_timeout_ms
+            }),
+            session_timeout: millis(request.session_timeout_ms),
+            protocols: protocols.collect(),
+            ..Self::default()
+        }
+    }
+
+    pub(in crate::groups) fn new_id(&self, joiner: &Joiner) -> StrBytes {
+        format!("{}-{}", &**self.instance_id.as_ref().unwrap_or(&self.client_id), joiner.random).into()
     }
 }
 
@@ -64,12 +91,7 @@ impl Classic {
         joiner: &Joiner,
     ) -> Result<(), ResponseError> {
         let (id, instance) = (&request.member_id, request.group_instance_id.as_ref());
-        let mut names = request.protocols.iter().map(|each| &each.name).chain(instance).chain([&request.protocol_type]);
-        if !turn.settings.session_timeouts_ms.contains(&request.session_timeout_ms) {
-            return Err(InvalidSessionTimeout);
-        } else if request.protocols.len() > MAX_PROTOCOLS || names.any(|name| name.len() > MAX_NAME_BYTES) {
-            return Err(InvalidRequest);
-        } else if !self.gets_on_with(request) {
+        if !self.gets_on_with(request) {
             return Err(InconsistentGroupProtocol);
         }
         let is_promised = instance.is_none() && self.promised.contains_key(id);
@@ -80,7 +102,7 @@ impl Classic {
         let is_full = self.members.len() >= turn.settings.max_members
             || (!is_promised && self.members.len() + self.promised.len() >= MAX_MEMBERS);
         let old_bytes = known.map_or(0, |known| known.bytes() - known.assignment.len());
-        let growth = new_member(request, joiner).bytes().saturating_sub(old_bytes);
+        let growth = Member::new(request, joiner).bytes().saturating_sub(old_bytes);
         if (known.is_none() && is_full) || !self.has_room(turn, growth) { Err(GroupMaxSizeReached) } else { Ok(()) }
     }
 
@@ -98,18 +120,18 @@ impl Classic {
         request: &JoinGroupRequest,
         joiner: &Joiner,
     ) {
-        let member = Member { last_heard: turn.now, parked_join: Some(ticket), ..new_member(request, joiner) };
+        let member = Member { last_heard: turn.now, parked_join: Some(ticket), ..Member::new(request, joiner) };
         if self.members.contains_key(&request.member_id) {
             return self.rejoin(turn, copy(&request.member_id), member);
         }
         let id: StrBytes = match self.promised.remove_entry(&request.member_id) {
             Some((id, _)) => id,
-            None => format!("{}-{}", &**member.instance_id.as_ref().unwrap_or(&member.client_id), joiner.random).into(),
+            None => member.new_id(joiner),
         };
+        self.has_new_instance |= member.instance_id.is_some();
         match member.instance_id.as_ref().map(|instance| self.by_instance.get(instance).cloned()) {
             Some(Some(old_id)) => self.replace(turn, &old_id, id, member, joiner.version),
-            // A client that gives up and asks again would otherwise leave a member behind each time.
-            None if request.member_id.is_empty() && joiner.version >= FIRST_VERSION_THAT_ASKS_FOR_AN_ID => {
+            None if joiner.must_ask_for_an_id(request) => {
                 self.promised.insert(id.clone(), turn.now + member.session_timeout);
                 refuse_join(turn, ticket, id, MemberIdRequired);
             }

@@ -5,7 +5,8 @@
 //!          (members join)        (the leader assigns)
 //! ```
 //!
-//! Any change of members leads back to `PreparingRebalance`. As in Kafka, only `Empty` and `Stable` are stored.
+//! Any change of members leads back to `PreparingRebalance`. As in Kafka, `Empty` and `Stable` are stored. So is a
+//! rebalance that a new coordinator must not forget: as a group that has members and no leader.
 
 mod join;
 mod rebalance;
@@ -21,14 +22,9 @@ use quoll_wire::messages::{HeartbeatRequest, OffsetCommitRequest};
 use quoll_wire::protocol::StrBytes;
 
 pub use self::join::Joiner;
-pub(super) use self::join::refuse_join;
+pub(super) use self::join::{check_join_request, refuse_join};
 pub(super) use self::sync::refuse_sync;
-use super::{Ticket, Turn, records};
-
-/// Bounds the group's record, and the answer that its leader gets.
-const MAX_GROUP_BYTES: usize = 32 << 20;
-/// What a member costs in memory, beyond its texts and bytes.
-const MEMBER_BYTES: usize = 1024;
+use super::{CONSUMER_TYPE, MAX_GROUP_BYTES, MEMBER_BYTES, Ticket, Turn, records};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(super) enum State {
@@ -41,7 +37,7 @@ pub(super) enum State {
 
 #[derive(Default)]
 pub(super) struct Classic {
-    id: StrBytes,
+    pub(super) id: StrBytes,
     pub(super) state: State,
     pub(super) generation: i32,
     /// Empty if the group has never had a member.
@@ -59,6 +55,8 @@ pub(super) struct Classic {
     deadline: Option<Duration>,
     /// While a group that was empty waits for more members.
     gathering: Option<Gathering>,
+    /// A static member has an id that is not stored yet.
+    has_new_instance: bool,
 }
 
 struct Gathering {
@@ -80,11 +78,6 @@ pub(super) struct Member {
     pub(super) parked_join: Option<Ticket>,
     pub(super) parked_sync: Option<Ticket>,
     pub(super) owes_sync: bool,
-}
-
-/// A negative span is none.
-pub(super) fn millis(ms: i32) -> Duration {
-    Duration::from_millis(ms.try_into().unwrap_or(0))
 }
 
 impl State {
@@ -142,17 +135,25 @@ impl Classic {
 
     pub(super) fn resume(&mut self, now: Duration) {
         self.members.values_mut().for_each(|member| member.last_heard = now);
+        if self.leader.is_none() && !self.members.is_empty() {
+            (self.state, self.deadline) = (State::PreparingRebalance, Some(now + self.rebalance_timeout()));
+        }
+    }
+
+    /// Tells those who wait for an answer to join again.
+    pub(super) fn send_all_back(&mut self, turn: &mut Turn<'_>) {
+        self.members.iter_mut().for_each(|(id, member)| member.refuse_parked(turn, id, RebalanceInProgress));
     }
 
     pub(super) fn are_consumers(&self) -> bool {
-        self.protocol_type.as_str() == "consumer"
+        self.protocol_type.as_str() == CONSUMER_TYPE
     }
 
     /// `None` if there is no telling.
     pub(super) fn subscribed_topics(&self) -> Option<BTreeSet<StrBytes>> {
         let protocol = self.protocol.as_ref().filter(|_| self.are_consumers())?;
         self.members.values().try_fold(BTreeSet::new(), |mut topics, member| {
-            topics.extend(records::subscription(&member.metadata(Some(protocol)))?);
+            topics.extend(records::embedded::topics(&member.metadata(Some(protocol)))?);
             Some(topics)
         })
     }
@@ -233,8 +234,8 @@ impl Classic {
         Some(member)
     }
 
-    fn store(&mut self, turn: &mut Turn<'_>) {
-        self.changed_ms = turn.wall_clock_ms;
+    pub(super) fn store(&mut self, turn: &mut Turn<'_>) {
+        (self.changed_ms, self.has_new_instance) = (turn.wall_clock_ms, false);
         turn.records.push(records::members(&self.id, Some(self)));
     }
 }

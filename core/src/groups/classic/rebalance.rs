@@ -78,6 +78,10 @@ impl Classic {
             return self.store(turn);
         }
         (self.state, self.deadline) = (State::CompletingRebalance, Some(turn.now + self.rebalance_timeout()));
+        // A coordinator that knew the instance by its old id would fence the member, and that ends its client.
+        if self.has_new_instance {
+            self.store(turn);
+        }
         let mut joined = Vec::new();
         for (id, member) in &mut self.members {
             member.owes_sync = true;
@@ -90,7 +94,7 @@ impl Classic {
     }
 
     /// Each member votes for the first of its protocols that all support.
-    pub(super) fn choose_protocol(&self) -> Option<StrBytes> {
+    pub(in crate::groups) fn choose_protocol(&self) -> Option<StrBytes> {
         let offered = self.members.values().next()?.protocols.iter().map(|(name, _)| name);
         let common: Vec<_> = offered.filter(|name| self.members.values().all(|it| it.supports(name))).collect();
         let vote =
@@ -100,7 +104,7 @@ impl Classic {
         winner.copied().cloned()
     }
 
-    fn rebalance_timeout(&self) -> Duration {
+    pub(super) fn rebalance_timeout(&self) -> Duration {
         self.members.values().map(|member| member.rebalance_timeout).max().unwrap_or_default()
     }
 

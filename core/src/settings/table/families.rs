@@ -38,7 +38,7 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
     },
     Family {
         names: &[
-            "group.consumer.*", "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
+            "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
             "offsets.commit.timeout.ms", "offsets.topic.compression.codec",
             "transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.partition.verification.enable",
             "transaction.remove.expired.transaction.cleanup.interval.ms", "transaction.two.phase.commit.enable",
@@ -61,6 +61,7 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
             "queued.max.request.bytes", "*.purgatory.purge.interval.requests", "group.coordinator.threads",
             "group.coordinator.background.threads", "group.coordinator.append.linger.ms",
             "group.coordinator.cached.buffer.max.bytes", "offsets.load.buffer.size",
+            "group.consumer.assignor.offload.enable", "group.consumer.regex.refresh.interval.ms",
             "transaction.state.log.load.buffer.size", "log.cleaner.threads",
             "log.cleaner.dedupe.buffer.size", "log.cleaner.io.*",
         ],

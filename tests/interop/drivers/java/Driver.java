@@ -117,10 +117,14 @@ public final class Driver {
     }
 
     private static void member(String group, String topic, String style) {
-        var assignor = style.equals("eager") ? RangeAssignor.class : CooperativeStickyAssignor.class;
-        SETTINGS.putAll(Map.of("group.id", group, "partition.assignment.strategy", assignor.getName(),
-            "auto.offset.reset", "earliest", "auto.commit.interval.ms", 100, "heartbeat.interval.ms", 500,
-            "session.timeout.ms", 10_000));
+        SETTINGS.putAll(Map.of("group.id", group, "auto.offset.reset", "earliest", "auto.commit.interval.ms", 100));
+        if (style.equals("consumer")) {
+            SETTINGS.put("group.protocol", "consumer");
+        } else {
+            var assignor = style.equals("eager") ? RangeAssignor.class : CooperativeStickyAssignor.class;
+            SETTINGS.putAll(Map.of("partition.assignment.strategy", assignor.getName(), "heartbeat.interval.ms", 500,
+                "session.timeout.ms", 10_000));
+        }
         var input = new FutureTask<>(System.in::readAllBytes);
         var reader = new Thread(input);
         reader.setDaemon(true);

@@ -39,10 +39,11 @@ def watch_input():
 
 
 def librdkafka_member(style):
-    return {
+    usual = {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 100}
+    if style == "consumer":
+        return usual | {"group.protocol": "consumer"}
+    return usual | {
         "partition.assignment.strategy": "range" if style == "eager" else "cooperative-sticky",
-        "auto.offset.reset": "earliest",
-        "auto.commit.interval.ms": 100,
         "heartbeat.interval.ms": 500,
         "session.timeout.ms": 10_000,
     }

@@ -1,0 +1,91 @@
+//! Regexes in RE2's syntax, which must match the whole of a topic's name.
+
+use regex::bytes::{Regex, RegexBuilder};
+
+const MAX_PATTERN_BYTES: usize = 16 << 10;
+const MAX_COMPILED_BYTES: usize = 1 << 20;
+
+pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
+    }
+    let pattern = translate(pattern);
+    // Names are ASCII, so Unicode's large tables are of use only to a pattern that cannot do without them.
+    let build = |text: &str, unicode| RegexBuilder::new(text).unicode(unicode).size_limit(MAX_COMPILED_BYTES).build();
+    let build = |text: &str| build(text, false).or_else(|_| build(text, true));
+    // On its own first, lest its parentheses pair with ours.
+    build(&pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| {
+        let text = error.to_string();
+        text.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.').to_owned()
+    })
+}
+
+/// Escapes what RE2 takes literally and the `regex` crate does not.
+fn translate(pattern: &str) -> String {
+    let (mut out, mut rest, mut in_class) = (String::new(), pattern, false);
+    while let Some(first) = rest.chars().next() {
+        let through = |end: &str| rest.find(end).map(|at| at + end.len());
+        let mut len = first.len_utf8();
+        let mut literal = None;
+        match (first, rest[len..].chars().next()) {
+            ('\\', Some('Q')) => {
+                len = through(r"\E").unwrap_or(rest.len());
+                literal = Some(rest[2..len].strip_suffix(r"\E").unwrap_or(&rest[2..len]));
+            }
+            ('\\', Some('<' | '>')) => (len, literal) = (2, Some(&rest[1..2])),
+            ('\\', Some('p' | 'P' | 'x')) if rest[2..].starts_with('{') => len = through("}").unwrap_or(rest.len()),
+            ('\\', Some(escaped)) => len += escaped.len_utf8(),
+            ('[', _) if !in_class => {
+                in_class = true;
+                len = ["[^]", "[]", "["].iter().find(|start| rest.starts_with(**start)).map_or(1, |start| start.len());
+            }
+            ('[', Some(':')) if rest.contains(":]") => len = through(":]").unwrap_or(len),
+            (']', _) => in_class = false,
+            ('[' | '&' | '~', _) if in_class => literal = Some(&rest[..1]),
+            ('-', _) if in_class && [r"\w", r"\d", r"\s", "-"].iter().any(|it| out.ends_with(it)) => {
+                literal = Some("-")
+            }
+            ('{', _) if !in_class && !is_repetition(&rest[1..]) => literal = Some("{"),
+            _ => {}
+        }
+        out += &literal.map_or_else(|| rest[..len].to_owned(), regex::escape);
+        rest = &rest[len..];
+    }
+    out
+}
+
+fn is_repetition(after_brace: &str) -> bool {
+    let is_digit = |letter: char| letter.is_ascii_digit();
+    let rest = after_brace.trim_start_matches(is_digit);
+    rest.len() < after_brace.len()
+        && rest.strip_prefix(',').unwrap_or(rest).trim_start_matches(is_digit).starts_with('}')
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_mean_what_they_do_in_re2() {
+        for (pattern, matching, other) in [
+            ("a|ab", "ab", "abc"),
+            (r"\Qa.b\E.*", "a.b-1", "axb-1"),
+            (r"x\Qa.", "xa.", "xab"),
+            (r"[\w-.]{1,200}", "a-b.c", ""),
+            (r"[a[b&&c]+", "abc", "d"),
+            (r"[]a]{2}|b{|\<", "aa", "b"),
+            (r"(?i)\p{Lu}[[:digit:]]", "a1", "1a"),
+            (r"[^é]\x{61}", "ba", "b"),
+        ] {
+            let regex = compile(pattern).unwrap();
+            assert!(regex.is_match(matching.as_bytes()) && !regex.is_match(other.as_bytes()), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn bad_and_large_patterns_are_refused() {
+        for pattern in ["(", "a)(b", "(?=a)", r"(a)\1", "\\", r"\p{", "[[:", "(a{1000}){1000}", &"a".repeat(16_385)] {
+            assert!(compile(pattern).is_err_and(|why| why.len() < 100), "{pattern}");
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! What members subscribe to, and the topics that this comes to. Members that ask for the same share one entry.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+
+use quoll_wire::protocol::StrBytes;
+use siphasher::sip::SipHasher13;
+
+use super::assignors::Pool;
+use super::pattern;
+use crate::ids::{GroupId, TopicId};
+use crate::metadata::{Metadata, Topic};
+
+/// What a name or a match costs in memory, beyond its text.
+const ENTRY_BYTES: usize = 64;
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::groups) struct Subscription {
+    pub(in crate::groups) names: BTreeSet<StrBytes>,
+    pub(in crate::groups) pattern: Option<StrBytes>,
+}
+
+#[derive(Default)]
+pub(super) struct Matches {
+    topics: BTreeSet<TopicId>,
+    topics_version: u64,
+    /// The pattern has been tried on the topics that were created before this Raft group.
+    tried_up_to: GroupId,
+}
+
+#[derive(Default)]
+pub(super) struct Subscriptions {
+    all: BTreeMap<Rc<Subscription>, Matches>,
+    bytes: usize,
+}
+
+impl Subscription {
+    /// In a record.
+    pub(super) fn bytes(&self) -> usize {
+        self.names.iter().chain(&self.pattern).map(|text| text.len() + 2).sum()
+    }
+}
+
+impl Matches {
+    pub(super) fn update(&mut self, subscription: &Subscription, metadata: &Metadata) {
+        if std::mem::replace(&mut self.topics_version, metadata.topics_version()) == metadata.topics_version() {
+            return;
+        }
+        self.topics.retain(|id| metadata.topics.contains_key(id));
+        self.topics.extend(subscription.names.iter().filter_map(|name| Some(metadata.topic(name)?.id)));
+        let tried_up_to = std::mem::replace(&mut self.tried_up_to, metadata.next_group());
+        if let Some(Ok(regex)) = subscription.pattern.as_deref().map(pattern::compile) {
+            let is_new = |topic: &Topic| topic.partitions.first().is_some_and(|first| first.group >= tried_up_to);
+            let found = metadata.topics.values().filter(|topic| is_new(topic) && regex.is_match(topic.name.as_bytes()));
+            self.topics.extend(found.map(|topic| topic.id));
+        }
+    }
+
+    pub(super) fn partition_count(&self, metadata: &Metadata) -> usize {
+        self.topics.iter().map(|id| partition_count(metadata, id)).sum()
+    }
+
+    pub(super) fn bytes(&self, subscription: &Subscription) -> usize {
+        ENTRY_BYTES * (subscription.names.len() + self.topics.len())
+    }
+}
+
+fn partition_count(metadata: &Metadata, id: &TopicId) -> usize {
+    metadata.topics.get(id).map_or(0, |topic| topic.partitions.len())
+}
+
+impl Subscriptions {
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    pub(super) fn has(&self, subscription: &Subscription) -> bool {
+        self.all.contains_key(subscription)
+    }
+
+    pub(super) fn pattern_count(&self) -> usize {
+        self.all.keys().filter(|subscription| subscription.pattern.is_some()).count()
+    }
+
+    /// The one copy of this subscription.
+    pub(super) fn share(&mut self, subscription: Rc<Subscription>, matches: Option<Matches>) -> Rc<Subscription> {
+        if let Some((shared, _)) = self.all.get_key_value(&subscription) {
+            return shared.clone();
+        }
+        let matches = matches.unwrap_or_default();
+        self.bytes += matches.bytes(&subscription);
+        self.all.insert(subscription.clone(), matches);
+        subscription
+    }
+
+    /// Drops those that no member has any more, and brings the rest up to date. What follows relies on it.
+    pub(super) fn refresh(&mut self, metadata: &Metadata) {
+        self.all.retain(|subscription, _| Rc::strong_count(subscription) > 1);
+        self.all.iter_mut().for_each(|(subscription, matches)| matches.update(subscription, metadata));
+        self.bytes = self.all.iter().map(|(subscription, matches)| matches.bytes(subscription)).sum();
+    }
+
+    pub(super) fn names(&self, metadata: &Metadata) -> BTreeSet<StrBytes> {
+        self.topics().into_iter().filter_map(|id| Some(metadata.topics.get(id)?.name.clone().into())).collect()
+    }
+
+    /// Zero for no topics.
+    pub(super) fn hash(&self, metadata: &Metadata) -> i64 {
+        let hash = |id: &TopicId| SipHasher13::new_with_keys(partition_count(metadata, id) as u64, 0).hash(id.as_ref());
+        self.topics().into_iter().map(hash).fold(0, u64::wrapping_add) as i64
+    }
+
+    /// `members` has each member's shared subscription, and the pools know a member by its place there.
+    pub(super) fn pools<'a>(
+        &self,
+        metadata: &Metadata,
+        members: impl Iterator<Item = &'a Rc<Subscription>>,
+    ) -> Vec<Pool> {
+        let places: BTreeMap<_, _> = self.all.keys().map(Rc::as_ptr).zip(0..).collect();
+        let mut subscribers = vec![Vec::new(); self.all.len()];
+        members.enumerate().for_each(|(member, it)| subscribers[places[&Rc::as_ptr(it)]].push(member));
+        let mut wanted_by = BTreeMap::<TopicId, Vec<usize>>::new();
+        for (place, matches) in self.all.values().enumerate() {
+            matches.topics.iter().for_each(|id| wanted_by.entry(*id).or_default().push(place));
+        }
+        let mut alike = BTreeMap::<Vec<usize>, Vec<_>>::new();
+        for (id, places) in wanted_by {
+            alike.entry(places).or_default().push((id, partition_count(metadata, &id)));
+        }
+        let pool = |(places, topics): (Vec<usize>, _)| {
+            let mut members: Vec<usize> = places.into_iter().flat_map(|place| &subscribers[place]).copied().collect();
+            members.sort_unstable();
+            Pool { topics, members }
+        };
+        alike.into_iter().map(pool).collect()
+    }
+
+    fn topics(&self) -> BTreeSet<&TopicId> {
+        self.all.values().flat_map(|matches| &matches.topics).collect()
+    }
+}

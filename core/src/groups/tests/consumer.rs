@@ -1,0 +1,175 @@
+//! Consumer groups. The conformance tests have the refusals that Kafka shares.
+
+use super::*;
+
+const CONSUMER_SESSION: u64 = 45;
+
+/// `x` is in epoch 2 and has been told to give partition 1 of `a` up, for `y` in epoch 3.
+fn handing_over() -> Rig {
+    let mut rig = Rig::prompt(&[]);
+    assert_eq!(rig.beat(entering("x", &["a"])), Ok((2, Some(of(1, &[0, 1])))));
+    assert_eq!(rig.beat(entering("y", &["a"])), Ok((3, Some(of(1, &[])))));
+    assert_eq!(rig.beat(beating("x", 2)), Ok((2, Some(of(1, &[0])))));
+    rig
+}
+
+fn matching(id: &str, pattern: &str) -> ConsumerGroupHeartbeatRequest {
+    entering(id, &[]).with_subscribed_topic_regex(Some(pattern.to_owned().into()))
+}
+
+#[test]
+fn a_partition_moves_only_once_it_is_given_up() {
+    let mut rig = handing_over();
+    rig.fail_over();
+    assert_eq!(rig.beat(owning("x", 2, &of(1, &[0, 1]))), Ok((2, None)));
+    assert_eq!(rig.beat(beating("y", 3)), Ok((3, None)));
+    assert_eq!(rig.beat(owning("x", 2, &of(1, &[0]))), Ok((3, None)));
+    assert_eq!(rig.beat(beating("y", 3)), Ok((3, Some(of(1, &[1])))));
+    rig.fail_over();
+    let records = rig.log.len();
+    assert_eq!((rig.beat(beating("x", 3)), rig.beat(beating("y", 3))), (Ok((3, None)), Ok((3, None))));
+    assert_eq!((rig.log.len(), &*rig.described().unwrap().group_state), (records, "Stable"));
+}
+
+#[test]
+fn a_member_that_keeps_a_partition_for_too_long_is_dropped() {
+    let mut rig = handing_over();
+    rig.fail_over();
+    rig.wait(REBALANCE - 1);
+    assert_eq!(rig.beat(beating("x", 2)), Ok((2, None)));
+    rig.wait(1);
+    assert_eq!(rig.beat(beating("x", 2)), Err(UnknownMemberId));
+    assert_eq!(rig.beat(beating("y", 3)), Ok((4, Some(of(1, &[0, 1])))));
+}
+
+#[test]
+fn a_static_member_keeps_its_partitions_for_one_session() {
+    let mut rig = Rig::prompt(&[]);
+    let fixed = |request: ConsumerGroupHeartbeatRequest| request.with_instance_id(Some("i".into()));
+    rig.beat(fixed(entering("old", &["a"]))).unwrap();
+    rig.beat(fixed(beating("old", -2))).unwrap();
+    rig.fail_over();
+    rig.wait(CONSUMER_SESSION - 1);
+    assert_eq!(rig.beat(fixed(entering("new", &["a"]))), Ok((2, Some(of(1, &[0, 1])))));
+    rig.fail_over();
+    assert_eq!(rig.beat(fixed(beating("old", 2))), Err(FencedInstanceId));
+    rig.beat(fixed(beating("new", -2))).unwrap();
+    rig.wait(CONSUMER_SESSION);
+    assert_eq!((&*rig.described().unwrap().group_state, rig.groups.alarm()), ("Empty", None));
+}
+
+#[test]
+fn one_assignment_serves_the_joins_of_an_interval() {
+    let mut rig = Rig::new(&[]);
+    rig.beat(entering("x", &["a"])).unwrap();
+    for id in ["y", "z"] {
+        assert_eq!(rig.beat(entering(id, &["b"])), Ok((2, Some(of(2, &[])))));
+    }
+    assert_eq!(&*rig.described().unwrap().group_state, "Assigning");
+    rig.wait(1);
+    assert_eq!(rig.beat(beating("z", 2)), Ok((4, Some(of(2, &[1])))));
+}
+
+#[test]
+fn a_regex_follows_the_topics() {
+    let mut rig = Rig::prompt(&[]);
+    assert_eq!(rig.beat(matching("x", "c.*")), Ok((2, Some(of(3, &[])))));
+    rig.create_topic("ac", 4);
+    assert_eq!(rig.beat(beating("x", 2)), Ok((2, None)));
+    rig.create_topic("c1", 3);
+    assert_eq!(rig.beat(beating("x", 2)), Ok((3, Some(of(3, &[0, 1])))));
+    rig.grow_topic(3, 1);
+    rig.fail_over();
+    assert_eq!(rig.beat(beating("x", 3)), Ok((4, Some(of(3, &[0, 1, 2])))));
+    rig.delete_topic(3);
+    rig.create_topic("c1", 5);
+    assert_eq!(rig.beat(beating("x", 4)), Ok((4, Some(of(3, &[])))));
+    assert_eq!(rig.beat(owning("x", 4, &of(3, &[]))), Ok((5, Some(of(5, &[0, 1])))));
+}
+
+#[test]
+fn a_coordinator_with_older_metadata_takes_nothing_away() {
+    let mut rig = Rig::prompt(&[]);
+    let older = rig.metadata.clone();
+    rig.create_topic("c", 3);
+    rig.beat(entering("x", &["c"])).unwrap();
+    let newer = std::mem::replace(&mut rig.metadata, older);
+    rig.groups = rig.replayed(&rig.log);
+    rig.beat(entering("y", &["a"])).unwrap();
+    assert_eq!(rig.beat(beating("x", 2)), Ok((2, None)));
+    rig.metadata = newer;
+    assert_eq!(rig.beat(beating("y", 2)), Ok((3, Some(of(1, &[0, 1])))));
+}
+
+#[test]
+fn ranges_line_up_across_topics_and_follow_instance_ids() {
+    let mut rig =
+        Rig::prompt(&[("group.consumer.assignors", "org.apache.kafka.coordinator.group.assignor.RangeAssignor")]);
+    [1, 2].into_iter().for_each(|topic| rig.grow_topic(topic, 1));
+    rig.beat(entering("x", &["a", "b"])).unwrap();
+    rig.beat(entering("y", &["a", "b"]).with_instance_id(Some("i".into()))).unwrap();
+    assert_eq!(rig.beat(beating("x", 2)), Ok((2, Some(&of(1, &[2]) | &of(2, &[2])))));
+    assert_eq!(rig.beat(entering("z", &[]).with_server_assignor(Some("uniform".into()))), Err(UnsupportedAssignor));
+}
+
+#[test]
+fn offsets_expire_a_retention_after_their_topic_was_last_in_use() {
+    let mut rig = Rig::prompt(&[]);
+    rig.beat(matching("x", "a")).unwrap();
+    ["a", "b"].into_iter().for_each(|topic| rig.commit(&"x".into(), 2, topic).unwrap());
+    rig.now += Duration::from_secs(WEEK);
+    rig.groups = rig.replayed(&rig.log);
+    assert_eq!(rig.topics_after_expiry(), ["a"]);
+    rig.beat(beating("x", -1)).unwrap();
+    rig.fail_over();
+    rig.wait(WEEK - 1);
+    assert_eq!(rig.topics_after_expiry(), ["a"]);
+    rig.wait(1);
+    assert_eq!((rig.topics_after_expiry().len(), rig.groups.list().len(), rig.groups.bytes()), (0, 0, 0));
+    rig.fail_over();
+}
+
+#[test]
+fn what_is_past_a_limit_is_refused_and_leaves_nothing() {
+    let mut rig = Rig::prompt(&[("group.consumer.max.size", "101")]);
+    let long = |bytes| StrBytes::from("x".repeat(bytes));
+    let many = (0..8200).map(|number| StrBytes::from(format!("{number:4096}")).into());
+    for (request, error) in [
+        (entering(&long(4097), &[]), InvalidRequest),
+        (entering("x", &[]).with_group_id(long(32_768).into()), InvalidRequest),
+        (entering("x", &[]).with_subscribed_topic_names(Some(many.collect())), GroupMaxSizeReached),
+        (matching("x", &long(16_385)), InvalidRegularExpression),
+    ] {
+        assert_eq!(rig.beat(request), Err(error));
+    }
+    assert_eq!((rig.groups.bytes(), rig.log.len()), (0, 0));
+    (0..100).for_each(|number| _ = rig.beat(matching(&number.to_string(), &number.to_string())).unwrap());
+    assert_eq!(rig.beat(matching("x", "x")), Err(GroupMaxSizeReached));
+    rig.beat(matching("x", "1")).unwrap();
+    assert_eq!(rig.beat(matching("y", "1")), Err(GroupMaxSizeReached));
+
+    let mut rig = Rig::prompt(&[("group.coordinator.rebalance.protocols", "classic")]);
+    assert_eq!(rig.beat(entering("x", &["a"])), Err(UnsupportedVersion));
+}
+
+#[test]
+fn without_memory_nobody_joins_and_members_carry_on() {
+    let mut rig = handing_over();
+    rig.grow_topic(2, 1000);
+    rig.room_bytes = 100_000;
+    assert_eq!(rig.beat(entering("z", &["b"])), Err(GroupMaxSizeReached));
+    rig.room_bytes = 0;
+    assert_eq!(rig.beat(entering("z", &["a"])), Err(GroupMaxSizeReached));
+    assert_eq!(rig.beat(entering("x", &["a"])), Ok((3, Some(of(1, &[0])))));
+    assert_eq!(rig.beat(beating("y", 3)), Ok((3, Some(of(1, &[1])))));
+}
+
+#[test]
+fn only_the_records_of_one_groups_members_belong_together() {
+    let mut rig = handing_over();
+    assert!(rig.log.iter().all(|record| record.belongs_with(&rig.log[0])));
+    let count = rig.log.len();
+    rig.commit(&"x".into(), 2, "a").unwrap();
+    rig.beat(entering("x", &[]).with_group_id(GroupId("h".into()))).unwrap();
+    assert!(!rig.log[count..].iter().any(|record| record.belongs_with(&rig.log[0])));
+}

@@ -1,0 +1,34 @@
+//! ConsumerGroupDescribe (KIP-848). A classic group is not found, which makes clients ask DescribeGroups.
+
+use quoll_core::groups::Groups;
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError::GroupIdNotFound;
+use quoll_wire::messages::consumer_group_describe_response::DescribedGroup;
+use quoll_wire::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
+
+use super::client::GROUP_OPERATIONS;
+use super::{Client, for_each_group};
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    _: i16,
+    request: ConsumerGroupDescribeRequest,
+) -> ConsumerGroupDescribeResponse {
+    let describe = async |id: GroupId, ()| {
+        let asked = id.clone();
+        let described = async {
+            Groups::check_id(&id)?;
+            client.shard.coordinate(&id, move |groups, turn| groups.describe_consumer_group(turn, &asked)).await?
+        };
+        let group = match described.await {
+            Ok(group) if request.include_authorized_operations => group.with_authorized_operations(GROUP_OPERATIONS),
+            Ok(group) => group,
+            Err(error) => DescribedGroup::default()
+                .with_error_code(error.code())
+                .with_error_message((error == GroupIdNotFound).then(|| "There is no such consumer group.".into())),
+        };
+        group.with_group_id(id)
+    };
+    let asked = request.group_ids.iter().map(|id| (id.clone(), ()));
+    ConsumerGroupDescribeResponse::default().with_groups(for_each_group(asked, describe).await)
+}
