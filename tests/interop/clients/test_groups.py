@@ -7,11 +7,12 @@ from itertools import chain, product
 
 import pytest
 
+from harness import errors
 from harness.batches import batch
 from harness.clients import able_to
 from harness.cluster import IDS, Cluster, await_layout, create_topic
 from harness.connection import eventually
-from harness.groups import Group, assigned_partitions
+from harness.groups import Group
 from harness.raw import RawClient, Topic
 
 pytestmark = pytest.mark.spread
@@ -23,7 +24,9 @@ RECORDS = 5
 
 @pytest.fixture(scope="module")
 def cluster(request, tmp_path_factory):
-    settings = {"offsets.topic.replication.factor": len(IDS)}
+    settings = {"offsets.topic.replication.factor": len(IDS), "group.consumer.assignment.interval.ms": 0}
+    for name, ms in [("heartbeat.interval.ms", 500), ("session.timeout.ms", 10_000)]:
+        settings |= {f"group.consumer.{name}": ms, f"group.consumer.min.{name}": ms}
     with Cluster(request.config.getoption("broker"), tmp_path_factory.mktemp("groups"), lambda *_: settings) as running:
         yield running
 
@@ -55,11 +58,9 @@ class Watch:
         """Returns their ids, once each has a share of the partitions and none is left over."""
 
         def settled(group):
-            described = group.describe()
-            members = described.members if described.group_state == "Stable" else []
-            shares = [assigned_partitions(each.member_assignment) for each in members]
-            is_fair = len(shares) == count and all(shares)
-            return is_fair and sorted(chain(*shares)) == list(PARTITIONS) and {each.member_id for each in members}
+            state, shares = group.shares()
+            is_fair = state == "Stable" and len(shares) == count and all(shares.values())
+            return is_fair and sorted(chain(*shares.values())) == list(PARTITIONS) and set(shares)
 
         return self.until(settled, f"{count} member(s)")
 
@@ -87,6 +88,7 @@ class Watch:
 
 
 STYLES = [(name, "eager") for name in able_to()] + [(name, "cooperative") for name in able_to("cooperative")]
+STYLES += [("java", "consumer"), ("confluent-kafka", "consumer")]
 
 
 @pytest.mark.parametrize("client_name, style", STYLES)
@@ -128,4 +130,25 @@ def test_each_record_is_read_once_through_joins_leaves_and_crashes(cluster, clie
     # A client that starts again has not committed what it read meanwhile.
     may_repeat = during_failover if "failover" in client.lacks else ()
     assert [place for place, count in counts.items() if count > 1 and place[1] not in may_repeat] == []
-    watch.until(lambda group: group.describe().group_state == "Empty", "the last member to leave")
+    watch.until(lambda group: group.shares() == ("Empty", {}), "the last member to leave")
+
+
+@pytest.mark.parametrize("client_name", ["java"])
+def test_a_live_group_is_rolled_to_the_consumer_protocol_and_back(cluster, client, name):
+    watch, read = Watch(cluster, name), []
+    with contextlib.ExitStack() as stack:
+        old = stack.enter_context(client.start(cluster, "member", name, name, "eager"))
+        ids = watch.await_members(1)
+        watch.feed()
+        for style, error in [("consumer", errors.NONE), ("cooperative", errors.GROUP_ID_NOT_FOUND)]:
+            new = stack.enter_context(client.start(cluster, "member", name, name, style))
+            both = watch.await_members(2)
+            assert ids < both
+            watch.feed()
+            read += old.finish()
+            old, ids = new, both - ids
+            assert watch.await_members(1) == ids
+            watch.until(lambda group, error=error: group.describe_consumers().error_code == error, "the group's type")
+            watch.feed()
+        read += old.finish()
+    assert sorted(map(tuple, read)) == list(product(PARTITIONS, range(watch.end)))

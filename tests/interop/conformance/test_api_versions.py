@@ -41,15 +41,21 @@ def test_nothing_is_advertised_without_cases(broker):
 
 
 @versions("ApiVersions", 3)
-@pytest.mark.parametrize("ours", ["metadata.version", "group.version", "quoll.version"])
+@pytest.mark.parametrize("ours", ["metadata.version", "quoll.version"])
 def test_the_feature_level_is_supported_and_finalized(peer, version, ours):
     answer = peer.call("ApiVersions", version, **SOFTWARE)
-    name = peer.either(kafka=ours.replace("quoll", "metadata"), quoll=ours)
+    name = peer.either(kafka="metadata.version", quoll=ours)
     (supported,) = (each for each in answer.supported_features if each.name == name)
     (finalized,) = (each for each in answer.finalized_features if each.name == name)
-    assert max(1, supported.min_version) <= finalized.min_version_level == finalized.max_version_level
+    assert 1 <= supported.min_version <= finalized.min_version_level == finalized.max_version_level
     assert finalized.max_version_level <= supported.max_version
     assert answer.finalized_features_epoch >= 0
+
+
+@versions("ApiVersions", 3)
+def test_the_group_version_offers_consumer_groups(peer, version):
+    finalized = peer.call("ApiVersions", version, **SOFTWARE).finalized_features
+    assert [each.max_version_level for each in finalized if each.name == "group.version"] == [1]
 
 
 def test_a_newer_version_is_answered_in_the_oldest_layout(peer):
