@@ -159,7 +159,7 @@ def test_each_kind_of_reset(shell, raw, name):
     assert "no such group" in shell(f"group describe {name}", status=1)
 
 
-@pytest.mark.parametrize("protocol", ["classic"])
+@pytest.mark.parametrize("protocol", ["classic", "consumer"])
 def test_a_live_group(shell, raw, name, protocol):
     raw.produce(raw.create(name, 2), batch(b"a", b"b", b"c"))
     shell(f"group reset {name} -t {name}:0 --to 1")
