@@ -8,6 +8,8 @@ declare -A option=(
 )
 pids=()
 load_pid=
+# Further lines of each broker's properties.
+settings=()
 
 fail() {
     echo "${0##*/}: $*" >&2
@@ -25,6 +27,13 @@ read_options() {
     if [[ ! ${option[port]} =~ ^[1-9][0-9]{0,4}$ ]] || ((option[port] > 65530)); then
         fail "--port must be from 1 to 65530"
     fi
+}
+
+check_counts() {
+    local name
+    for name; do
+        [[ ${option[$name]} =~ ^[1-9][0-9]{0,8}$ ]] || fail "--$name must be a whole number above 0"
+    done
 }
 
 check_machine() {
@@ -75,6 +84,7 @@ log.dirs=data/$node
 log.segment.delete.delay.ms=1000
 log.initial.task.delay.ms=1000
 END
+    printf '%s\n' "${settings[@]}"
 }
 
 # Whether the node answers an ApiVersions request.
@@ -83,6 +93,30 @@ answers() (
     printf '\0\0\0\x0a\0\x12\0\0\0\0\0\x01\0\0' >&3
     read -r -t 5 -d $'\x01' -u 3
 ) 2>/dev/null
+
+# Starts all nodes of broker $1 on empty folders. `began` is then when, in microseconds.
+start_brokers() {
+    local broker=$1 node command=("${option[quoll]}" start)
+    [[ $broker == kafka ]] && command=("$root/scripts/kafka")
+    for ((node = 1; node <= option[nodes]; node++)); do
+        write_properties "$node" >"$node.properties"
+        [[ $broker == quoll ]] || "$root/scripts/kafka" --format "$node.properties" 2>"$node.log" ||
+            fail "cannot format Kafka's storage: $(tail -n 5 "$node.log")"
+    done
+    began=${EPOCHREALTIME/./}
+    for ((node = 1; node <= option[nodes]; node++)); do
+        taskset -c "${option[broker-cpus]}" "${command[@]}" "$node.properties" >"$node.log" 2>&1 &
+        pids+=($!)
+    done
+    for ((node = 1; node <= option[nodes]; node++)); do
+        until answers "$node"; do
+            if ! kill -0 "${pids[node - 1]}" 2>/dev/null || ((${EPOCHREALTIME/./} - began > 300000000)); then
+                fail "$broker did not start: $(tail -n 5 "$node.log")"
+            fi
+            sleep 0.01
+        done
+    done
+}
 
 # The data is thrown away, so there is nothing to shut down cleanly for.
 stop_brokers() {
@@ -93,4 +127,13 @@ stop_brokers() {
     done 2>/dev/null
     pids=()
     rm -rf "$folder/data"
+}
+
+# Prints a table's row, with heading $1 and a cell for each further file of figures, or for standard input.
+row() {
+    local heading=$1 file
+    shift
+    for file in "${@:--}"; do
+        jq --slurp -L "$root/perf" 'include "table"; cell' "$file"
+    done | jq --raw-output --slurp --arg heading "$heading" -L "$root/perf" 'include "table"; [$heading] + . | line'
 }
