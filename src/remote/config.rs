@@ -5,9 +5,8 @@ use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
-use encoding_rs::UTF_8;
-use java_properties::PropertiesIter;
+use anyhow::{Context, Result, ensure};
+use quoll_core::settings::properties;
 use quoll_net::client::Address;
 
 use crate::output::escape;
@@ -35,7 +34,7 @@ impl Default for Config {
 impl Config {
     pub(super) fn read(file: &Path) -> Result<Self> {
         let (mut config, mut unused) = (Self::default(), Vec::new());
-        for (name, value) in properties(file)? {
+        for (name, value) in properties(file, &|path| fs::read(path))? {
             if !config.set(&name, &value).with_context(|| format!("{}: {name} is {value:?}", file.display()))? {
                 // Only the name, since the value may be a secret.
                 unused.push(name);
@@ -71,15 +70,4 @@ impl Config {
         }
         Ok(true)
     }
-}
-
-/// The last value of each name, which is in lower case.
-fn properties(file: &Path) -> Result<std::collections::BTreeMap<String, String>> {
-    let bytes = fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
-    let (text, mut properties) = (UTF_8.decode(&bytes).0 + "\n", std::collections::BTreeMap::new());
-    ensure!(!text.contains('\0'), "{} holds NUL bytes; save it as UTF-8 text", file.display());
-    PropertiesIter::new_with_encoding(text.as_bytes(), UTF_8)
-        .read_into(|name, value| _ = properties.insert(name.trim().to_ascii_lowercase(), value.trim().to_owned()))
-        .map_err(|error| anyhow!("{}:{}: has a bad \\u escape", file.display(), error.line_number().unwrap_or(1)))?;
-    Ok(properties)
 }

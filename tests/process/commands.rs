@@ -177,7 +177,7 @@ fn client_properties_are_read_as_users_save_them() {
     let file = node.path("client.properties");
     let words = format!("topic list --command-config {}", file.display());
     let saved = format!("\u{feff}Bootstrap.Servers = {} \r\n\r\nsecurity.protocol: plaintext\r\n", node.address());
-    fs::write(&file, saved + "# a comment\r\nssl.key.password=secret").unwrap();
+    fs::write(&file, saved + "# C:\\users\r\nssl.key.password=secret").unwrap();
     let output = quoll().args(words.split(' ')).output().unwrap();
     let warning = format!("warning: {}: no effect here: ssl.key.password\n", file.display());
     assert_eq!(String::from_utf8(output.stderr).unwrap(), warning);

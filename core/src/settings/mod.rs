@@ -36,7 +36,7 @@ pub(crate) use message::quote;
 pub use message::{Error, Notice};
 pub use quorum::Seed;
 pub use reference::reference_tables;
-pub use sources::Sources;
+pub use sources::{Sources, properties};
 pub use topic::{Overrides, TopicSettings, check_topic_overrides};
 
 use crate::ids::NodeId;

@@ -32,6 +32,12 @@ pub(super) struct Entry {
 /// The entry that wins for each name, which is in lower case.
 pub(super) type Entries = BTreeMap<String, Entry>;
 
+/// Any properties file, such as a client's: the last value of each name, which is in lower case.
+pub fn properties(file: &Path, read: &dyn Fn(&Path) -> io::Result<Vec<u8>>) -> Result<BTreeMap<String, String>, Error> {
+    let entries = Sources { file: Some(file), env: &[], overrides: &[], host_name: "", read }.entries()?;
+    Ok(entries.into_iter().map(|(name, entry)| (name, entry.value)).collect())
+}
+
 impl Sources<'_> {
     pub(super) fn entries(&self) -> Result<Entries, Error> {
         let mut entries = self.file.map(|file| self.read_properties(file)).transpose()?.unwrap_or_default();
