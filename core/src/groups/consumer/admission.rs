@@ -3,8 +3,9 @@
 use quoll_wire::ResponseError::{GroupMaxSizeReached, InvalidRegularExpression};
 use quoll_wire::protocol::StrBytes;
 
+use super::pattern::Pattern;
 use super::subscriptions::Matches;
-use super::{Consumer, PARTITION_BYTES, Profile, pattern};
+use super::{Consumer, PARTITION_BYTES, Profile};
 use crate::groups::{MAX_GROUP_BYTES, MAX_MEMBERS, Turn, copy, records};
 use crate::metadata::Refusal;
 
@@ -62,7 +63,7 @@ impl Consumer {
                 let message = format!("A group may have {MAX_PATTERNS} different subscriptions with a regex.");
                 return Err(Refusal::new(GroupMaxSizeReached, message));
             }
-            pattern::compile(pattern)
+            Pattern::compile(pattern)
                 .map_err(|why| Refusal::new(InvalidRegularExpression, format!("The regex is not valid: {why}.")))?;
         }
         let mut matches = Matches::default();

@@ -167,8 +167,8 @@ impl Consumer {
     }
 
     pub(super) fn subscribed_topics(&mut self, metadata: &Metadata) -> Option<BTreeSet<StrBytes>> {
-        self.subscriptions.refresh(metadata);
-        (!self.is_ahead_of(metadata)).then(|| self.subscriptions.names(metadata))
+        (self.subscriptions.refresh(metadata) && !self.is_ahead_of(metadata))
+            .then(|| self.subscriptions.names(metadata))
     }
 
     /// An older epoch will do for the partitions that the member has had ever since (KIP-1251).

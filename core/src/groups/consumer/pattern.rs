@@ -1,26 +1,63 @@
 //! Regexes in RE2's syntax, which must match the whole of a topic's name.
 
-use regex::bytes::{Regex, RegexBuilder};
+use std::error::Error;
+use std::iter::successors;
+
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::nfa::thompson;
+use regex_automata::util::syntax;
+use regex_automata::{Anchored, Input};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
+/// Working out states is all that takes time, so their size is a measure of it.
+const STATE_BYTES: usize = 1 << 20;
 
-pub(super) fn compile(pattern: &str) -> Result<Regex, String> {
-    if pattern.len() > MAX_PATTERN_BYTES {
-        return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
+pub(super) struct Pattern {
+    automaton: DFA,
+    states: Cache,
+}
+
+impl Pattern {
+    pub(super) fn compile(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_PATTERN_BYTES {
+            return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
+        }
+        let text = translate(text);
+        // Names are ASCII, so Unicode's large tables are of use only to a pattern that cannot do without them.
+        let build = |text: &str| build(text, false).or_else(|_| build(text, true));
+        // On its own first, lest its parentheses pair with ours.
+        let automaton = build(&text).and_then(|_| build(&format!("(?:{text})$")))?;
+        Ok(Self { states: automaton.create_cache(), automaton })
     }
-    let pattern = translate(pattern);
-    // Names are ASCII, so Unicode's large tables are of use only to a pattern that cannot do without them.
-    let build = |text: &str, unicode| RegexBuilder::new(text).unicode(unicode).size_limit(MAX_COMPILED_BYTES).build();
-    let build = |text: &str| build(text, false).or_else(|_| build(text, true));
-    // On its own first, lest its parentheses pair with ours.
-    build(&pattern).and_then(|_| build(&format!("^(?:{pattern})$"))).map_err(|error| {
-        let text = error.to_string();
-        text.lines().last().unwrap_or_default().trim_start_matches("error: ").trim_end_matches('.').to_owned()
+
+    pub(super) fn matches(&mut self, name: &str) -> bool {
+        let found = self.automaton.try_search_fwd(&mut self.states, &Input::new(name).anchored(Anchored::Yes));
+        matches!(found, Ok(Some(_)))
+    }
+
+    /// Whether it has had its share of the shard's time. Usual patterns never have.
+    pub(super) fn is_spent(&self) -> bool {
+        self.states.clear_count() > 0
+    }
+}
+
+fn build(text: &str, unicode: bool) -> Result<DFA, String> {
+    let built = DFA::builder()
+        .syntax(syntax::Config::new().unicode(unicode).utf8(false))
+        .thompson(thompson::Config::new().utf8(false).nfa_size_limit(Some(MAX_COMPILED_BYTES)))
+        .configure(
+            DFA::config().cache_capacity(STATE_BYTES).skip_cache_capacity_check(true).unicode_word_boundary(true),
+        )
+        .build(text);
+    built.map_err(|error| {
+        let cause =
+            successors(Some(&error as &dyn Error), |error| (*error).source()).last().unwrap_or(&error).to_string();
+        cause.lines().last().unwrap_or_default().trim_start_matches("error: ").to_owned()
     })
 }
 
-/// Escapes what RE2 takes literally and the `regex` crate does not.
+/// Escapes what RE2 takes literally and our parser does not.
 fn translate(pattern: &str) -> String {
     let (mut out, mut rest, mut in_class) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
@@ -69,6 +106,7 @@ mod tests {
     fn patterns_mean_what_they_do_in_re2() {
         for (pattern, matching, other) in [
             ("a|ab", "ab", "abc"),
+            ("(^a.*?)|(^b$)", "abc", "cab"),
             (r"\Qa.b\E.*", "a.b-1", "axb-1"),
             (r"x\Qa.", "xa.", "xab"),
             (r"[\w-.]{1,200}", "a-b.c", ""),
@@ -77,15 +115,15 @@ mod tests {
             (r"(?i)\p{Lu}[[:digit:]]", "a1", "1a"),
             (r"[^é]\x{61}", "ba", "b"),
         ] {
-            let regex = compile(pattern).unwrap();
-            assert!(regex.is_match(matching.as_bytes()) && !regex.is_match(other.as_bytes()), "{pattern}");
+            let mut regex = Pattern::compile(pattern).unwrap();
+            assert!(regex.matches(matching) && !regex.matches(other), "{pattern}");
         }
     }
 
     #[test]
     fn bad_and_large_patterns_are_refused() {
         for pattern in ["(", "a)(b", "(?=a)", r"(a)\1", "\\", r"\p{", "[[:", "(a{1000}){1000}", &"a".repeat(16_385)] {
-            assert!(compile(pattern).is_err_and(|why| why.len() < 100), "{pattern}");
+            assert!(Pattern::compile(pattern).is_err_and(|why| why.len() < 100), "{pattern}");
         }
     }
 }

@@ -17,8 +17,10 @@ impl Consumer {
         if is_current || turn.now < self.next_assignment || self.is_ahead_of(turn.metadata) {
             return;
         }
+        if !self.subscriptions.refresh(turn.metadata) {
+            return;
+        }
         self.compared_version = version;
-        self.subscriptions.refresh(turn.metadata);
         let hash = self.subscriptions.hash(turn.metadata);
         if hash != self.topics_hash {
             (self.topics_hash, self.topics_version) = (hash, version);

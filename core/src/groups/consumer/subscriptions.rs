@@ -7,9 +7,9 @@ use quoll_wire::protocol::StrBytes;
 use siphasher::sip::SipHasher13;
 
 use super::assignors::Pool;
-use super::pattern;
+use super::pattern::Pattern;
 use crate::ids::{GroupId, TopicId};
-use crate::metadata::{Metadata, Topic};
+use crate::metadata::Metadata;
 
 /// What a name or a match costs in memory, beyond its text.
 const ENTRY_BYTES: usize = 64;
@@ -42,18 +42,25 @@ impl Subscription {
 }
 
 impl Matches {
-    pub(super) fn update(&mut self, subscription: &Subscription, metadata: &Metadata) {
-        if std::mem::replace(&mut self.topics_version, metadata.topics_version()) == metadata.topics_version() {
-            return;
+    /// Returns `false` if the pattern is so slow that it has to go on another time.
+    pub(super) fn update(&mut self, subscription: &Subscription, metadata: &Metadata) -> bool {
+        if self.topics_version == metadata.topics_version() {
+            return true;
         }
         self.topics.retain(|id| metadata.topics.contains_key(id));
         self.topics.extend(subscription.names.iter().filter_map(|name| Some(metadata.topic(name)?.id)));
-        let tried_up_to = std::mem::replace(&mut self.tried_up_to, metadata.next_group());
-        if let Some(Ok(regex)) = subscription.pattern.as_deref().map(pattern::compile) {
-            let is_new = |topic: &Topic| topic.partitions.first().is_some_and(|first| first.group >= tried_up_to);
-            let found = metadata.topics.values().filter(|topic| is_new(topic) && regex.is_match(topic.name.as_bytes()));
-            self.topics.extend(found.map(|topic| topic.id));
+        if let Some(Ok(mut pattern)) = subscription.pattern.as_deref().map(Pattern::compile) {
+            let by_age = metadata.topics.values().filter_map(|topic| Some((topic.partitions.first()?.group, topic)));
+            for (group, topic) in BTreeMap::from_iter(by_age.filter(|(group, _)| *group >= self.tried_up_to)) {
+                if pattern.is_spent() {
+                    self.tried_up_to = group;
+                    return false;
+                }
+                self.topics.extend(pattern.matches(&topic.name).then_some(topic.id));
+            }
         }
+        (self.topics_version, self.tried_up_to) = (metadata.topics_version(), metadata.next_group());
+        true
     }
 
     pub(super) fn partition_count(&self, metadata: &Metadata) -> usize {
@@ -93,11 +100,12 @@ impl Subscriptions {
         subscription
     }
 
-    /// Drops those that no member has any more, and brings the rest up to date. What follows relies on it.
-    pub(super) fn refresh(&mut self, metadata: &Metadata) {
+    /// Drops those that no member has any more, and brings the rest up to date. The methods below need it to succeed.
+    pub(super) fn refresh(&mut self, metadata: &Metadata) -> bool {
         self.all.retain(|subscription, _| Rc::strong_count(subscription) > 1);
-        self.all.iter_mut().for_each(|(subscription, matches)| matches.update(subscription, metadata));
+        let is_complete = self.all.iter_mut().all(|(subscription, matches)| matches.update(subscription, metadata));
         self.bytes = self.all.iter().map(|(subscription, matches)| matches.bytes(subscription)).sum();
+        is_complete
     }
 
     pub(super) fn names(&self, metadata: &Metadata) -> BTreeSet<StrBytes> {

@@ -88,6 +88,16 @@ fn a_regex_follows_the_topics() {
 }
 
 #[test]
+fn a_slow_regex_is_matched_over_several_heartbeats() {
+    let mut rig = Rig::prompt(&[]);
+    (3..203).for_each(|id: u128| rig.create_topic(&format!("{:064b}", (id as u64).wrapping_mul(u64::MAX / 1009)), id));
+    // It has to remember the last forty letters, so nearly every letter leads to a new state.
+    assert_eq!(rig.beat(matching("x", "(.?){999}.*1.{40}|[01]+")), Ok((1, Some(Partitions::new()))));
+    let assigned = (0..200).find_map(|_| rig.beat(beating("x", 1)).unwrap().1);
+    assert_eq!(assigned.unwrap().len(), 400);
+}
+
+#[test]
 fn a_coordinator_with_older_metadata_takes_nothing_away() {
     let mut rig = Rig::prompt(&[]);
     let older = rig.metadata.clone();

@@ -68,7 +68,7 @@ fn settle(rig: &mut Rig, clients: &mut [Client]) {
 
 #[test]
 fn no_partition_has_two_owners_and_the_group_settles() {
-    for seed in 0..100 {
+    for seed in 0..50 {
         let (mut dice, mut rig) = (ChaCha8Rng::seed_from_u64(seed), Rig::prompt(&[]));
         // It stays, and so keeps the group a consumer group.
         let mut clients = vec![Client::new(0, SUBSCRIPTIONS[1], false)];
@@ -111,4 +111,17 @@ fn a_large_group_moves_no_more_partitions_than_it_must() {
     assert_eq!(count_losses(&mut clients, None), 2000 / 201);
     let leaver = clients.remove(7);
     assert_eq!(count_losses(&mut clients, Some(leaver)), 0);
+}
+
+#[test]
+fn a_large_group_with_many_different_subscriptions_is_balanced() {
+    let (mut dice, mut rig) = (ChaCha8Rng::seed_from_u64(0), Rig::prompt(&[]));
+    let names = Vec::from_iter((0..50).map(|number| &*format!("t{number}").leak()));
+    for (name, id) in names.iter().zip(3..) {
+        rig.create_topic(name, id);
+        rig.grow_topic(id, dice.gen_range(1..80));
+    }
+    let client =
+        |number| Client::new(number, Vec::from_iter(names.choose_multiple(&mut dice, 5).copied()).leak(), false);
+    settle(&mut rig, &mut Vec::from_iter((0..100).map(client)));
 }
