@@ -120,7 +120,10 @@ def test_groups(tool, cluster, name):
     with RawClient(cluster.nodes[1].port) as raw:
         raw.produce(topic, batch(b"a", b"b", b"c"))
     consume = f"--topic {name} --group {name} --from-beginning --max-messages 2"
-    assert tool("consumer.ConsoleConsumer", consume).split() == ["a", "b"]
+    assert tool("consumer.ConsoleConsumer", f"{consume} --command-property group.protocol=consumer").split() == [
+        "a",
+        "b",
+    ]
     assert re.search(rf"{name}\s+{name}\s+0\s+2\s+3\s+1\s", groups(f"--describe --group {name}"))
     groups(f"--reset-offsets --group {name} --topic {name} --shift-by -1 --execute")
     assert tool("consumer.ConsoleConsumer", consume).split() == ["b", "c"]

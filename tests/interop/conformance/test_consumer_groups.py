@@ -161,6 +161,14 @@ def test_topics_that_come_grow_and_go(peer, by):
     consumer.await_assignment([])
 
 
+def test_a_regex_matches_internal_topics_too(peer):
+    consumer = Consumer(new_group(peer), peer.missing_topic())
+    with peer.unrecorded():
+        consumer.join(subscribed_topic_regex="__consumer_.*")
+        eventually(lambda: consumer.beat() == errors.NONE and consumer.assigned, "the assignment")
+    peer.record("Member", {"assigned": consumer.assigned})
+
+
 @versions("ConsumerGroupDescribe")
 def test_describing_and_listing(peer, version):
     consumer, classic = alone(peer), new_group(peer)

@@ -82,6 +82,8 @@ impl Consumer {
         }
         profile.subscription = self.subscriptions.share(profile.subscription, matches);
         let mut member = self.remove(&successor_of).unwrap_or_default();
+        // It may have owed a join or a sync as a classic member.
+        member.must_act_by.take_if(|_| member.progress.revoking.is_empty());
         let old = std::mem::replace(&mut member.profile, profile);
         if old.subscription != member.profile.subscription || old.assignor != member.profile.assignor {
             self.raise_epoch(turn);

@@ -92,3 +92,13 @@ fn a_classic_member_that_does_not_join_again_is_dropped() {
     rig.wait(1);
     assert_eq!(rig.heartbeat(&old, 2), Err(UnknownMemberId));
 }
+
+#[test]
+fn a_member_does_not_owe_the_sync_of_the_classic_one_that_it_replaces() {
+    let mut rig = Rig::prompt(&[]);
+    rig.beat(entering("other", &["b"])).unwrap();
+    rig.join_at_once(9, as_instance("i"));
+    let (epoch, _) = rig.beat(entering("new", &["a"]).with_instance_id(Some("i".into()))).unwrap();
+    rig.wait(REBALANCE);
+    assert_eq!(rig.beat(beating("new", epoch)), Ok((epoch, None)));
+}
