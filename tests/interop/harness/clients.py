@@ -30,16 +30,19 @@ def cached(name, install):
     return CACHE / name
 
 
+def compile_java(source, classpath, out):
+    """Returns the class path that runs it."""
+    subprocess.check_call(["javac", "-Xlint:all,-path", "-Werror", "-proc:none", "-cp", classpath, "-d", out, source])
+    return f"{out}:{classpath}"
+
+
 # Each of these takes a folder to build in and returns the driver's command line.
 
 
 def java(out):
-    source = DRIVERS / "java/Driver.java"
-    subprocess.check_call(
-        ["javac", "-Xlint:all,-path", "-Werror", "-proc:none", "-cp", kafka_classpath(), "-d", out, source]
-    )
+    classes = compile_java(DRIVERS / "java/Driver.java", kafka_classpath(), out)
     quiet = "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"
-    return ["java", *QUICK_JVM, quiet, "-cp", f"{out}:{kafka_classpath()}", "Driver"]
+    return ["java", *QUICK_JVM, quiet, "-cp", classes, "Driver"]
 
 
 def python(script):

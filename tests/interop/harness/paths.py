@@ -16,6 +16,10 @@ def kafka_classpath():
     return subprocess.check_output([KAFKA_SCRIPT, "--classpath"], text=True).strip()
 
 
+def maven_classpath(pom):
+    return subprocess.check_output([REPOSITORY / "scripts/maven-jars", pom], text=True).strip() + "/*"
+
+
 def kafka_jar(part):
     (jar,) = Path(kafka_classpath()).parent.glob(f"kafka-{part}-[0-9]*.jar")
     return jar
