@@ -38,6 +38,19 @@ numbers! {
 
 pub type TopicId = uuid::Uuid;
 
+/// One life of a producer. A higher epoch fences the lower ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Producer {
+    pub id: i64,
+    pub epoch: i16,
+}
+
+impl Producer {
+    pub fn of(batch: &quoll_wire::batch::Header) -> Self {
+        Self { id: batch.producer_id(), epoch: batch.producer_epoch() }
+    }
+}
+
 impl GroupId {
     pub const CONTROLLER: Self = Self(0);
 }

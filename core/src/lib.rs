@@ -1,8 +1,10 @@
 //! The broker's rules, as pure state machines.
 
 pub mod cleanup;
+pub mod coordination;
 pub mod groups;
 pub mod ids;
 pub mod metadata;
 pub mod producers;
 pub mod settings;
+pub mod transactions;

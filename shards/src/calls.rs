@@ -17,7 +17,7 @@ use crate::shard::Shard;
 use crate::view::Target;
 
 /// How many of one request's partitions a shard works on at a time.
-const PARTITIONS_AT_ONCE: usize = 128;
+pub(crate) const PARTITIONS_AT_ONCE: usize = 128;
 
 pub(crate) type Job<R> = Box<dyn FnOnce(&Rc<Shard<R>>) + Send>;
 pub(crate) type Responder<T> = oneshot::Sender<Result<T, ResponseError>>;

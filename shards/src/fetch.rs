@@ -15,9 +15,10 @@ use crate::partition::{Fetched, Wanted};
 use crate::shard::Shard;
 use crate::view::Target;
 
-/// Which replicas may serve a consumer (KIP-392).
+/// What a consumer may see, and which replicas may serve it (KIP-392).
 #[derive(Clone, Debug)]
 pub struct Reader {
+    pub reads_committed: bool,
     pub may_use_follower: bool,
     /// The brokers in its rack, if this one is not.
     pub nearer: Option<Arc<[NodeId]>>,
@@ -25,13 +26,14 @@ pub struct Reader {
 
 /// A parked fetch. Its partitions, on whatever shards, count their new bytes off it.
 pub struct Watch {
+    pub(crate) reads_committed: bool,
     missing_bytes: AtomicI64,
     waiter: AtomicWaker,
 }
 
 impl Watch {
-    pub fn new(min_bytes: i32) -> Arc<Self> {
-        Arc::new(Self { missing_bytes: AtomicI64::new(min_bytes.into()), waiter: AtomicWaker::new() })
+    pub fn new(min_bytes: i32, reads_committed: bool) -> Arc<Self> {
+        Arc::new(Self { reads_committed, missing_bytes: AtomicI64::new(min_bytes.into()), waiter: AtomicWaker::new() })
     }
 
     /// Whether enough has arrived, or something has happened that the client must hear of.

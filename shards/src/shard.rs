@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use async_lock::Semaphore;
 use event_listener::Event;
-use quoll_core::ids::{GroupId, ReplicaId};
+use quoll_core::ids::{GroupId, NodeId, ReplicaId};
 use quoll_core::metadata::{Founding, GroupName, Node};
 use quoll_core::settings::Settings;
 use quoll_io::Signal;
@@ -21,9 +21,9 @@ use rustc_hash::FxHashMap;
 
 use crate::budget::Budget;
 use crate::calls::Job;
-use crate::cluster::{Directory, Transport};
+use crate::cluster::{Directory, Line, Transport};
 use crate::controller::Controller;
-use crate::coordinator::Coordinator;
+use crate::coordinator::{Coordinators, GroupRole, TransactionRole};
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::partition::Partition;
@@ -65,9 +65,12 @@ pub struct Shard<R: Runtime> {
     /// Recovered, and waiting for the metadata to say what becomes of them.
     pub(crate) unclaimed: RefCell<BTreeMap<ReplicaId, Log<R>>>,
     pub(crate) leaders: Leaders,
-    pub(crate) coordinators: RefCell<BTreeMap<GroupName, Rc<Coordinator<R>>>>,
-    /// For the members and offsets of their groups.
-    pub(crate) group_memory: Rc<Budget>,
+    /// By node and shard.
+    pub(crate) lines: RefCell<BTreeMap<(NodeId, u16), Rc<Line>>>,
+    pub(crate) group_coordinators: Coordinators<R, GroupRole>,
+    pub(crate) transaction_coordinators: Coordinators<R, TransactionRole>,
+    /// For members, offsets and transactional ids.
+    pub(crate) coordinator_memory: Rc<Budget>,
     /// Revisions of placements that the controller has yet to hear are carried out.
     pub(crate) settled: RefCell<BTreeMap<GroupName, u32>>,
     pub(crate) has_settled: Signal,

@@ -18,6 +18,7 @@ use uuid::Uuid;
 
 use crate::budget::Budget;
 use crate::cluster::{Directory, Transport};
+use crate::coordinator::Internal;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::shard::{Common, Shard};
@@ -104,7 +105,8 @@ impl<R: Runtime> Shard<R> {
             opened.await.map_err(io::Error::other)??;
         }
 
-        R::spawn(shard.clone().widen_offsets_topic_forever());
+        R::spawn(shard.clone().widen_forever(Internal::Offsets));
+        R::spawn(shard.clone().widen_forever(Internal::Transactions));
         let joining = shard.clone();
         R::spawn(async move {
             if let Err(error) = joining.join(&mut folder).await {
@@ -168,8 +170,10 @@ impl<R: Runtime> Shard<R> {
             partitions: RefCell::default(),
             unclaimed: RefCell::new(logs.into_iter().map(|log| (log.descriptor().replica, log)).collect()),
             leaders: Leaders::default(),
-            coordinators: RefCell::default(),
-            group_memory: Budget::new((resources.shard_memory_bytes / 10).max(MIN_GROUP_BYTES)),
+            lines: RefCell::default(),
+            group_coordinators: RefCell::default(),
+            transaction_coordinators: RefCell::default(),
+            coordinator_memory: Budget::new((resources.shard_memory_bytes / 10).max(MIN_GROUP_BYTES)),
             producer_ids: RefCell::new(0..0),
             producer_ids_turn: async_lock::Semaphore::new(1),
             is_ready: Cell::new(false),

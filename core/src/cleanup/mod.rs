@@ -41,14 +41,13 @@ pub struct Span {
 
 impl Policy {
     /// Where the log should start, if that is later than `start`. Only whole segments go, and only from the front.
-    pub fn new_start(&self, spans: &[Span], start: Offset, high_watermark: Offset, now_ms: i64) -> Option<Offset> {
+    pub fn new_start(&self, spans: &[Span], start: Offset, last_stable: Offset, now_ms: i64) -> Option<Offset> {
         let live = &spans[spans.partition_point(|span| span.end_offset <= start)..];
         let mut rest_bytes: u64 = live.iter().map(|span| span.bytes).sum();
         let is_expired = |span: &&Span| {
             rest_bytes -= span.bytes;
             let is_old = self.retention_ms.is_some_and(|limit| now_ms.saturating_sub(span.newest_ms) > limit);
-            span.end_offset <= high_watermark
-                && (is_old || self.retention_bytes.is_some_and(|limit| rest_bytes >= limit))
+            span.end_offset <= last_stable && (is_old || self.retention_bytes.is_some_and(|limit| rest_bytes >= limit))
         };
         live.iter().take_while(is_expired).last().map(|span| span.end_offset)
     }

@@ -81,8 +81,8 @@ impl Groups {
         let metadata = turn.metadata;
         let affected = self.by_id.values().filter(|group| !group.offsets.has_only_topics_of(metadata));
         for id in affected.map(|group| group.id.clone()).collect::<Vec<_>>() {
-            let is_gone = |_: &StrBytes, committed: &Committed| !metadata.topics.contains_key(&committed.topic_id);
-            self.change_offsets(&id, |group| group.offsets.delete_where(turn, is_gone));
+            let is_gone = |committed: &Committed| !metadata.topics.contains_key(&committed.topic_id);
+            self.change_offsets(&id, |group| group.offsets.delete_all_where(turn, is_gone));
         }
     }
 }
@@ -96,7 +96,7 @@ impl Group {
         let Some(in_use) = self.members.subscribed_topics(turn.metadata) else { return false };
         let (now_ms, retention_ms) = (turn.wall_clock_ms, turn.settings.offsets_retention_ms);
         let emptied_ms = self.members.emptied_ms().unwrap_or(-1);
-        self.offsets.delete_where(turn, |topic, committed| {
+        self.offsets.delete_settled_where(turn, |topic, committed| {
             let usual_end_ms = committed.committed_ms.max(emptied_ms).saturating_add(retention_ms);
             !in_use.contains(topic) && committed.expires_ms.unwrap_or(usual_end_ms) <= now_ms
         });

@@ -9,10 +9,12 @@ mod classic;
 mod consumer;
 mod members;
 mod offsets;
+mod pending;
 mod records;
 mod requests;
 #[cfg(test)]
 mod tests;
+mod transactional;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -25,16 +27,14 @@ pub use self::classic::Joiner;
 use self::members::Members;
 use self::offsets::Offsets;
 pub use self::offsets::{Committed, TopicOffsets};
-pub use self::records::Record;
 use self::records::Stored;
+use crate::coordination::{MAX_TEXT_BYTES, Record, copy, millis};
 use crate::ids::TopicId;
 use crate::metadata::Metadata;
 use crate::settings::GroupSettings;
 
 pub const OFFSETS_TOPIC: &str = "__consumer_offsets";
 
-/// The longest text that the records, and the older versions of each API, can hold.
-const MAX_TEXT_BYTES: usize = i16::MAX as usize;
 /// What a group costs in memory, beyond its name, members and offsets.
 const GROUP_BYTES: usize = 1024;
 /// What a member costs, beyond its texts and bytes.
@@ -77,6 +77,8 @@ pub struct Groups {
     by_id: BTreeMap<StrBytes, Group>,
     /// No later than each group's first deadline. A heartbeat only puts a deadline off, so it need not touch this.
     alarms: BTreeSet<(Duration, StrBytes)>,
+    /// The groups that each producer's open transaction has offsets for.
+    by_producer: BTreeMap<i64, BTreeSet<StrBytes>>,
     bytes: usize,
 }
 
@@ -88,12 +90,6 @@ struct Group {
     alarm: Option<Duration>,
     /// Its part of [`Groups::bytes`], without the offsets.
     counted_bytes: usize,
-}
-
-/// Kafka's choice, so that tools which read the topic find a group where they expect it.
-pub fn partition_of(group: &str, partitions: usize) -> usize {
-    let hash = group.encode_utf16().fold(0i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
-    hash.checked_abs().unwrap_or(0) as usize % partitions
 }
 
 impl Groups {
@@ -182,14 +178,15 @@ impl Groups {
     /// The same for its offsets.
     fn change_offsets<T>(&mut self, id: &StrBytes, change: impl FnOnce(&mut Group) -> T) -> Option<T> {
         let group = self.by_id.get_mut(id)?;
-        self.bytes -= group.offsets.bytes();
+        let before = group.offsets.bytes();
         let output = change(group);
-        self.bytes += group.offsets.bytes();
+        // Nothing is counted until the replay ends.
+        self.bytes = (self.bytes + group.offsets.bytes()).saturating_sub(before);
         Some(output)
     }
 
     fn remove(&mut self, turn: &mut Turn<'_>, id: &StrBytes) {
-        self.change_offsets(id, |group| group.offsets.delete_where(turn, |_, _| true));
+        self.change_offsets(id, |group| group.offsets.delete_all_where(turn, |_| true));
         self.change(id, |group| group.members.replace(turn, Members::none(id)));
         self.bytes -= self.by_id.remove(id).map_or(0, |group| group.counted_bytes);
     }
@@ -200,16 +197,6 @@ impl Group {
         let (members, offsets) = (Members::none(&id), Offsets::new(id.clone()));
         Self { counted_bytes: GROUP_BYTES + id.len(), id, members, offsets, alarm: None }
     }
-}
-
-/// A request's text points into its frame, and would keep all of that.
-fn copy(text: &StrBytes) -> StrBytes {
-    text.to_string().into()
-}
-
-/// A negative span is none.
-fn millis(ms: i32) -> Duration {
-    Duration::from_millis(ms.try_into().unwrap_or(0))
 }
 
 fn by_topic<T>(items: impl Iterator<Item = (TopicId, T)>) -> BTreeMap<TopicId, Vec<T>> {

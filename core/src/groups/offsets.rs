@@ -10,6 +10,7 @@ use quoll_wire::messages::offset_commit_request::OffsetCommitRequestPartition;
 use quoll_wire::messages::{OffsetCommitRequest, OffsetDeleteRequest};
 use quoll_wire::protocol::StrBytes;
 
+use super::pending::Pending;
 use super::{Groups, MAX_TEXT_BYTES, Members, Turn, copy, records};
 use crate::ids::TopicId;
 use crate::metadata::Metadata;
@@ -34,19 +35,20 @@ pub struct Committed {
 }
 
 /// A topic's name, and what each of its partitions has.
-pub type TopicOffsets = (StrBytes, Vec<(i32, Option<Committed>)>);
+pub type TopicOffsets = (StrBytes, Vec<(i32, Result<Option<Committed>, ResponseError>)>);
 
 /// One for each partition that a request names, in its order.
-type Outcomes = Vec<Result<(), ResponseError>>;
+pub(super) type Outcomes = Vec<Result<(), ResponseError>>;
 
 pub(super) struct Offsets {
     group: StrBytes,
     by_topic: BTreeMap<StrBytes, BTreeMap<i32, Committed>>,
     partition_bytes: usize,
+    pub(super) pending: Pending,
 }
 
 /// The names count too, so that the records which delete offsets are no larger than the memory that they free.
-fn cost(group: &str, topic: &str, committed: &Committed) -> usize {
+pub(super) fn cost(group: &str, topic: &str, committed: &Committed) -> usize {
     OFFSET_BYTES + group.len() + topic.len() + committed.metadata.len()
 }
 
@@ -57,19 +59,20 @@ fn find_topic(metadata: &Metadata, name: &str, partition: i32) -> Result<TopicId
 
 impl Offsets {
     pub(super) fn new(group: StrBytes) -> Self {
-        Self { group, by_topic: BTreeMap::new(), partition_bytes: 0 }
+        Self { group, by_topic: BTreeMap::new(), partition_bytes: 0, pending: Pending::default() }
     }
 
     pub(super) fn bytes(&self) -> usize {
-        self.partition_bytes + TOPIC_BYTES * self.by_topic.len()
+        self.partition_bytes + TOPIC_BYTES * self.by_topic.len() + self.pending.bytes()
     }
 
     pub(super) fn is_empty(&self) -> bool {
-        self.by_topic.is_empty()
+        self.by_topic.is_empty() && self.pending.is_empty()
     }
 
     pub(super) fn has_only_topics_of(&self, metadata: &Metadata) -> bool {
-        self.by_topic.values().flat_map(BTreeMap::values).all(|each| metadata.topics.contains_key(&each.topic_id))
+        let mut all = self.by_topic.values().flat_map(BTreeMap::values).chain(self.pending.iter().map(|(_, it)| it));
+        all.all(|each| metadata.topics.contains_key(&each.topic_id))
     }
 
     fn get(&self, topic: &StrBytes, partition: i32) -> Option<&Committed> {
@@ -77,6 +80,17 @@ impl Offsets {
     }
 
     pub(super) fn insert(&mut self, topic: &StrBytes, partition: i32, committed: Committed) {
+        self.pending.forget(topic, partition);
+        self.set(topic, partition, committed);
+    }
+
+    pub(super) fn end_transaction(&mut self, producer_id: i64, commits: bool) {
+        for ((topic, partition), committed) in self.pending.end(producer_id, commits) {
+            self.set(&topic, partition, committed);
+        }
+    }
+
+    fn set(&mut self, topic: &StrBytes, partition: i32, committed: Committed) {
         self.partition_bytes += cost(&self.group, topic, &committed);
         let partitions = match self.by_topic.get_mut(topic) {
             Some(partitions) => partitions,
@@ -86,6 +100,11 @@ impl Offsets {
     }
 
     pub(super) fn remove(&mut self, topic: &StrBytes, partition: i32) -> Option<Committed> {
+        let pending = self.pending.forget(topic, partition);
+        self.remove_settled(topic, partition).or(pending)
+    }
+
+    fn remove_settled(&mut self, topic: &StrBytes, partition: i32) -> Option<Committed> {
         let partitions = self.by_topic.get_mut(topic)?;
         let removed = partitions.remove(&partition)?;
         if partitions.is_empty() {
@@ -101,20 +120,43 @@ impl Offsets {
         }
     }
 
-    pub(super) fn delete_where(&mut self, turn: &mut Turn<'_>, is_doomed: impl Fn(&StrBytes, &Committed) -> bool) {
+    /// Spares the partitions that an open transaction has an offset for.
+    pub(super) fn delete_settled_where(
+        &mut self,
+        turn: &mut Turn<'_>,
+        is_doomed: impl Fn(&StrBytes, &Committed) -> bool,
+    ) {
         let mut doomed = Vec::new();
         for (topic, partitions) in &self.by_topic {
             let chosen = partitions.iter().filter(|(_, committed)| is_doomed(topic, committed));
             doomed.extend(chosen.map(|(partition, _)| (topic.clone(), *partition)));
         }
+        doomed.retain(|(topic, partition)| !self.pending.has(topic, *partition));
         doomed.iter().for_each(|(topic, partition)| self.delete(turn, topic, *partition));
+    }
+
+    pub(super) fn delete_all_where(&mut self, turn: &mut Turn<'_>, is_doomed: impl Fn(&Committed) -> bool) {
+        let doomed = Vec::from_iter(self.pending.iter().filter(|(_, it)| is_doomed(it)).map(|(key, _)| key.clone()));
+        doomed.iter().for_each(|(topic, partition)| self.delete(turn, topic, *partition));
+        self.delete_settled_where(turn, |_, committed| is_doomed(committed));
     }
 }
 
 impl Groups {
     pub fn commit(&mut self, turn: &mut Turn<'_>, version: i16, request: &OffsetCommitRequest) -> Outcomes {
-        let (id, allowed) = (&request.group_id.0, self.check_committer(turn, version, request));
-        let (mut outcomes, mut accepted) = (Vec::new(), Vec::new());
+        let allowed = self.check_committer(turn, version, request);
+        self.store(turn, request, allowed, None)
+    }
+
+    /// With a producer's id, the offsets wait for its transaction to end.
+    pub(super) fn store(
+        &mut self,
+        turn: &mut Turn<'_>,
+        request: &OffsetCommitRequest,
+        allowed: Result<(), ResponseError>,
+        producer_id: Option<i64>,
+    ) -> Outcomes {
+        let (id, mut outcomes, mut accepted) = (&request.group_id.0, Vec::new(), Vec::new());
         for topic in &request.topics {
             for asked in &topic.partitions {
                 let index = asked.partition_index;
@@ -126,20 +168,21 @@ impl Groups {
         if accepted.is_empty() {
             return outcomes;
         }
-        if !self.has_room(turn, id, &accepted) {
+        if !self.has_room(turn, id, &accepted, producer_id.is_some()) {
             return outcomes.into_iter().map(|outcome| outcome.and(Err(InvalidCommitOffsetSize))).collect();
         }
         self.create_if_missing(id);
-        self.change_offsets(id, |group| {
-            for (topic, partition, committed) in accepted {
-                turn.records.push(records::offset(id, topic, partition, Some(&committed)));
-                group.offsets.insert(topic, partition, committed);
+        for (topic, partition, committed) in accepted {
+            turn.records.push(records::offset(id, topic, partition, Some(&committed)));
+            match producer_id {
+                Some(producer_id) => self.hold(id, producer_id, (copy(topic), partition), committed),
+                None => drop(self.change_offsets(id, |group| group.offsets.insert(topic, partition, committed))),
             }
-        });
+        }
         outcomes
     }
 
-    fn check_committer(
+    pub(super) fn check_committer(
         &mut self,
         turn: &Turn<'_>,
         version: i16,
@@ -155,12 +198,18 @@ impl Groups {
         }
     }
 
-    /// Moving on the offsets that are there already takes no room.
-    fn has_room(&self, turn: &Turn<'_>, id: &StrBytes, commits: &[(&StrBytes, i32, Committed)]) -> bool {
+    /// Moving on the offsets that are there already takes no room, unless a transaction holds the new ones back.
+    fn has_room(
+        &self,
+        turn: &Turn<'_>,
+        id: &StrBytes,
+        commits: &[(&StrBytes, i32, Committed)],
+        are_held: bool,
+    ) -> bool {
         let offsets = self.by_id.get(id).map(|group| &group.offsets);
         let (mut total, mut growth, mut new_topics) = (0, self.cost_of(id), BTreeSet::<&StrBytes>::new());
         for (topic, partition, new) in commits {
-            let old = offsets.and_then(|offsets| offsets.get(topic, *partition));
+            let old = offsets.and_then(|offsets| offsets.get(topic, *partition)).filter(|_| !are_held);
             total += cost(id, topic, new);
             growth += cost(id, topic, new).saturating_sub(old.map_or(0, |old| cost(id, topic, old)));
             new_topics.extend(offsets.is_none_or(|offsets| !offsets.by_topic.contains_key(*topic)).then_some(*topic));
@@ -181,7 +230,7 @@ impl Groups {
             topics.map(|(topic, partitions)| (topic.clone(), partitions.keys().copied().collect())).collect()
         };
         let look_up = |(topic, partitions): (StrBytes, Vec<i32>)| {
-            let find = |partition| (partition, offsets.and_then(|offsets| offsets.get(&topic, partition)).cloned());
+            let find = |partition| (partition, Ok(offsets.and_then(|offsets| offsets.get(&topic, partition)).cloned()));
             (topic.clone(), partitions.into_iter().map(find).collect())
         };
         wanted.unwrap_or_else(all).into_iter().map(look_up).collect()

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use super::values::Values;
-use super::{CENTURY, Error};
+use super::{CENTURY, Error, InternalTopicSettings};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct GroupSettings {
@@ -14,9 +14,7 @@ pub struct GroupSettings {
     pub max_offset_metadata: usize,
     pub offsets_retention_ms: i64,
     pub expiry_interval: Duration,
-    pub topic_partitions: i32,
-    pub topic_replication_factor: i16,
-    pub topic_segment_bytes: i32,
+    pub topic: InternalTopicSettings,
     pub consumer: ConsumerGroupSettings,
 }
 
@@ -110,9 +108,7 @@ impl GroupSettings {
             max_offset_metadata: at_least_zero("offset.metadata.max.bytes") as usize,
             offsets_retention_ms: values.get::<i64>("offsets.retention.minutes") * 60_000,
             expiry_interval: Duration::from_millis(values.get("offsets.retention.check.interval.ms")).min(CENTURY),
-            topic_partitions: values.get("offsets.topic.num.partitions"),
-            topic_replication_factor: values.get("offsets.topic.replication.factor"),
-            topic_segment_bytes: values.get("offsets.topic.segment.bytes"),
+            topic: InternalTopicSettings::read(values, "offsets.topic"),
             consumer: ConsumerGroupSettings::read(values)?,
         })
     }

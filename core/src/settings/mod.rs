@@ -8,6 +8,7 @@ mod cpus;
 mod describe;
 mod environment;
 mod groups;
+mod internal_topic;
 mod kind;
 mod listeners;
 mod live;
@@ -18,6 +19,7 @@ mod reference;
 mod sources;
 mod table;
 mod topic;
+mod transactions;
 mod values;
 
 use std::io;
@@ -28,6 +30,7 @@ pub use address::Address;
 pub use cpus::{Cpus, MAX_CPUS};
 pub use describe::{Described, Source, Synonym};
 pub use groups::{Assignor, ConsumerGroupSettings, GroupSettings};
+pub use internal_topic::InternalTopicSettings;
 pub(crate) use kind::items;
 pub use listeners::Listener;
 pub use live::Live;
@@ -38,6 +41,7 @@ pub use quorum::Seed;
 pub use reference::reference_tables;
 pub use sources::{Sources, properties};
 pub use topic::{Overrides, TopicSettings, check_topic_overrides};
+pub use transactions::TransactionSettings;
 
 use crate::ids::NodeId;
 use listeners::Listeners;
@@ -82,6 +86,7 @@ pub struct Settings {
     pub producer_id_expiration_ms: i64,
     pub max_partitions_per_page: usize,
     pub groups: GroupSettings,
+    pub transactions: TransactionSettings,
     pub retention_check_interval: Duration,
     pub compacts: bool,
     pub cleaner_backoff: Duration,
@@ -133,6 +138,7 @@ impl Settings {
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),
             max_partitions_per_page: values.get("max.request.partition.size.limit"),
             groups: GroupSettings::read(&values)?,
+            transactions: TransactionSettings::read(&values),
             retention_check_interval: Duration::from_millis(values.get("log.retention.check.interval.ms")),
             compacts: values.get("log.cleaner.enable"),
             cleaner_backoff: Duration::from_millis(values.get::<u64>("log.cleaner.backoff.ms").max(10)),

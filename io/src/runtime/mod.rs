@@ -127,6 +127,8 @@ pub enum Bug {
     AcknowledgeUnflushed,
     /// A replica that restarts no longer knows whom it voted for.
     ForgetVotes,
+    /// The last stable offset is one past the start of the oldest open transaction.
+    StableOffsetOffByOne,
 }
 
 /// Files are always opened for both reading and writing.

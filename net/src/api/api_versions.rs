@@ -1,4 +1,4 @@
-//! ApiVersions. `transaction.version` is not named, so clients keep to the original transaction protocol.
+//! ApiVersions, with the feature levels by which clients choose their protocols.
 
 use quoll_core::metadata::FEATURE_LEVEL;
 use quoll_io::runtime::Runtime;
@@ -15,6 +15,8 @@ const FEATURE: &str = "quoll.version";
 const KAFKA_RELEASE: (&str, i16) = ("metadata.version", 25);
 /// Level 1 is KIP-848.
 const GROUPS: (&str, i16) = ("group.version", 1);
+/// Level 2 is KIP-890.
+const TRANSACTIONS: (&str, i16) = ("transaction.version", 2);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -39,10 +41,11 @@ pub(super) async fn answer<R: Runtime>(
         .with_supported_features(vec![
             fixed(KAFKA_RELEASE),
             fixed(GROUPS),
+            fixed(TRANSACTIONS),
             supported(FEATURE, 1, FEATURE_LEVEL as i16),
         ]);
     if let Some(level) = client.shard.view().feature_level().map(|level| level as i16) {
-        response.finalized_features = [KAFKA_RELEASE, GROUPS, (FEATURE, level)].map(finalized).into();
+        response.finalized_features = [KAFKA_RELEASE, GROUPS, TRANSACTIONS, (FEATURE, level)].map(finalized).into();
         // The level only rises, so it can be its own epoch.
         response.finalized_features_epoch = level.into();
     }

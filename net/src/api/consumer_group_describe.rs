@@ -7,7 +7,7 @@ use quoll_wire::messages::consumer_group_describe_response::DescribedGroup;
 use quoll_wire::messages::{ConsumerGroupDescribeRequest, ConsumerGroupDescribeResponse, GroupId};
 
 use super::client::GROUP_OPERATIONS;
-use super::{Client, for_each_group};
+use super::{Client, for_each_id};
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -30,5 +30,5 @@ pub(super) async fn answer<R: Runtime>(
         group.with_group_id(id)
     };
     let asked = request.group_ids.iter().map(|id| (id.clone(), ()));
-    ConsumerGroupDescribeResponse::default().with_groups(for_each_group(asked, describe).await)
+    ConsumerGroupDescribeResponse::default().with_groups(for_each_id(asked, describe).await)
 }

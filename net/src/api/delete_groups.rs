@@ -5,7 +5,7 @@ use quoll_io::runtime::Runtime;
 use quoll_wire::messages::delete_groups_response::DeletableGroupResult;
 use quoll_wire::messages::{DeleteGroupsRequest, DeleteGroupsResponse, GroupId};
 
-use super::{Client, for_each_group};
+use super::{Client, for_each_id};
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -18,5 +18,5 @@ pub(super) async fn answer<R: Runtime>(
         DeletableGroupResult::default().with_group_id(id).with_error_code(code_of(deleted))
     };
     let asked = request.groups_names.into_iter().map(|id| (id, ()));
-    DeleteGroupsResponse::default().with_results(for_each_group(asked, delete).await)
+    DeleteGroupsResponse::default().with_results(for_each_id(asked, delete).await)
 }

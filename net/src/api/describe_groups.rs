@@ -6,7 +6,7 @@ use quoll_wire::messages::describe_groups_response::DescribedGroup;
 use quoll_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
 use super::client::GROUP_OPERATIONS;
-use super::{Client, for_each_group};
+use super::{Client, for_each_id};
 
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
 
@@ -31,5 +31,5 @@ pub(super) async fn answer<R: Runtime>(
         group.with_group_id(id)
     };
     let asked = request.groups.iter().map(|id| (id.clone(), ()));
-    DescribeGroupsResponse::default().with_groups(for_each_group(asked, describe).await)
+    DescribeGroupsResponse::default().with_groups(for_each_id(asked, describe).await)
 }

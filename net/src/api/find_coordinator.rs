@@ -1,7 +1,8 @@
-//! FindCoordinator, for several keys at once (KIP-699). Only groups have one.
+//! FindCoordinator, for several keys at once (KIP-699).
 
 use quoll_io::runtime::Runtime;
-use quoll_wire::ResponseError::{self, CoordinatorNotAvailable, InvalidRequest, TransactionalIdAuthorizationFailed};
+use quoll_shards::Internal;
+use quoll_wire::ResponseError::{self, CoordinatorNotAvailable, InvalidRequest};
 use quoll_wire::messages::find_coordinator_response::Coordinator;
 use quoll_wire::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use quoll_wire::protocol::StrBytes;
@@ -17,15 +18,18 @@ pub(super) async fn answer<R: Runtime>(
     version: i16,
     request: FindCoordinatorRequest,
 ) -> FindCoordinatorResponse {
-    if request.key_type == GROUP {
-        client.shard.create_offsets_topic_if_missing().await;
+    let internal = match request.key_type {
+        GROUP => Some(Internal::Offsets),
+        TRANSACTION => Some(Internal::Transactions),
+        _ => None,
+    };
+    if let Some(internal) = internal {
+        client.shard.create_if_missing(internal).await;
     }
     let find = |key: StrBytes| {
-        let found = match request.key_type {
-            GROUP => of_group(client, &key),
-            // Producers would retry any other error until they time out.
-            TRANSACTION => refused(TransactionalIdAuthorizationFailed, "This release of Quoll has no transactions."),
-            _ => refused(InvalidRequest, "Quoll has no coordinator of this type."),
+        let found = match internal {
+            Some(internal) => locate(client, internal, &key),
+            None => refused(InvalidRequest, "Quoll has no coordinator of this type."),
         };
         found.with_key(key)
     };
@@ -42,10 +46,14 @@ pub(super) async fn answer<R: Runtime>(
         .with_port(found.port)
 }
 
-fn of_group<R: Runtime>(client: &Client<R>, group: &str) -> Coordinator {
-    match client.shard.coordinator_of(group).and_then(|node| client.endpoint_of(client.shard.view().node(node)?)) {
+fn locate<R: Runtime>(client: &Client<R>, internal: Internal, key: &str) -> Coordinator {
+    match client
+        .shard
+        .coordinator_of(internal, key)
+        .and_then(|node| client.endpoint_of(client.shard.view().node(node)?))
+    {
         Some(at) => Coordinator::default().with_node_id(at.node_id.into()).with_host(at.host).with_port(at.port),
-        None => refused(CoordinatorNotAvailable, "The group's partition of __consumer_offsets has no leader."),
+        None => refused(CoordinatorNotAvailable, "The coordinator's partition has no leader."),
     }
 }
 

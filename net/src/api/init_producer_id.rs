@@ -1,25 +1,45 @@
-//! InitProducerId, for idempotence. There is no transaction coordinator.
+//! InitProducerId. Any broker gives ids for idempotence; a transactional id's is its coordinator's to give.
 
+use quoll_core::ids::Producer;
 use quoll_io::runtime::Runtime;
-use quoll_wire::ResponseError;
+use quoll_wire::ResponseError::{
+    self, CoordinatorLoadInProgress, InvalidProducerEpoch, InvalidRequest, ProducerFenced,
+};
 use quoll_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::Client;
+use super::transactional::{non_empty, producer};
+
+const FIRST_VERSION_WITH_FENCED: i16 = 4;
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
-    _: i16,
+    version: i16,
     request: InitProducerIdRequest,
 ) -> InitProducerIdResponse {
-    let is_half_set = (request.producer_id.0 == -1) != (request.producer_epoch == -1);
-    let id = match request.transactional_id {
-        _ if is_half_set => Err(ResponseError::InvalidRequest),
-        Some(id) if id.is_empty() => Err(ResponseError::InvalidRequest),
-        Some(_) => Err(ResponseError::NotCoordinator),
-        None => client.shard.next_producer_id().await.ok_or(ResponseError::CoordinatorLoadInProgress),
+    let (response, refused) = (InitProducerIdResponse::default(), Producer { id: -1, epoch: -1 });
+    let (producer, error_code) = match init(client, request).await {
+        Ok(producer) => (producer, 0),
+        Err(ProducerFenced) if version < FIRST_VERSION_WITH_FENCED => (refused, InvalidProducerEpoch.code()),
+        Err(error) => (refused, error.code()),
     };
-    match id {
-        Ok(id) => InitProducerIdResponse::default().with_producer_id(id.into()),
-        Err(error) => InitProducerIdResponse::default().with_error_code(error.code()).with_producer_epoch(-1),
-    }
+    response.with_error_code(error_code).with_producer_id(producer.id.into()).with_producer_epoch(producer.epoch)
+}
+
+async fn init<R: Runtime>(client: &Client<R>, request: InitProducerIdRequest) -> Result<Producer, ResponseError> {
+    let current = match (request.producer_id.0, request.producer_epoch) {
+        (-1, -1) => None,
+        (-1, _) | (_, -1) => return Err(InvalidRequest),
+        _ => Some(producer(request.producer_id, request.producer_epoch)),
+    };
+    let Some(id) = request.transactional_id else {
+        return client
+            .shard
+            .next_producer_id()
+            .await
+            .map(|id| Producer { id, epoch: 0 })
+            .ok_or(CoordinatorLoadInProgress);
+    };
+    let timeout_ms = request.transaction_timeout_ms;
+    client.shard.transact(non_empty(id)?, move |all, turn, id| all.init(turn, id, timeout_ms, current)).await
 }

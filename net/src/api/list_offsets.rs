@@ -8,7 +8,7 @@ use quoll_wire::ResponseError;
 use quoll_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use quoll_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
-use super::{Client, claimed_epoch, mentions};
+use super::{Client, READ_COMMITTED, claimed_epoch, mentions};
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -25,7 +25,8 @@ pub(super) async fn answer<R: Runtime>(
             None => Err(ResponseError::UnsupportedVersion),
             Some(_) => view.topic(name).and_then(|topic| topic.target(asked.partition_index)),
         };
-        (target, (lookup.unwrap_or(Lookup::Nothing), claimed_epoch(asked.current_leader_epoch)))
+        let reads_committed = request.isolation_level == READ_COMMITTED;
+        (target, (lookup.unwrap_or(Lookup::Nothing), claimed_epoch(asked.current_leader_epoch), reads_committed))
     });
     let mut answers = client.shard.ask_each(questions.collect(), Partition::look_up).await.into_iter();
 

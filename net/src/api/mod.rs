@@ -1,5 +1,7 @@
 //! The Kafka APIs, one to a file. `quoll_wire::api::SERVED` has their versions.
 
+mod add_offsets_to_txn;
+mod add_partitions_to_txn;
 mod alter_configs;
 mod api_versions;
 mod client;
@@ -14,9 +16,12 @@ mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
 mod describe_log_dirs;
+mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
+mod describe_transactions;
 mod elect_leaders;
+mod end_txn;
 mod fetch;
 mod find_coordinator;
 mod heartbeat;
@@ -27,6 +32,7 @@ mod leave_group;
 mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_transactions;
 mod metadata;
 mod offset_commit;
 mod offset_delete;
@@ -35,6 +41,9 @@ mod offset_for_leader_epoch;
 pub(crate) mod produce;
 mod resources;
 mod sync_group;
+mod transactional;
+mod txn_offset_commit;
+mod write_txn_markers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -45,7 +54,7 @@ use futures_util::{StreamExt, stream};
 use quoll_core::metadata::Refusal;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::Grant;
-use quoll_wire::messages::{ApiKey, GroupId};
+use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::{Encodable, StrBytes};
 use quoll_wire::request::{Malformed, Request};
 use quoll_wire::response::{self, ReplyTo, Unencodable};
@@ -55,8 +64,9 @@ pub(crate) use self::client::Client;
 
 /// Kafka answers a write with a timeout of zero without waiting, but ours always wait for a flush.
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
-/// How many of one request's groups are worked on at a time.
+/// How many of one request's groups or transactional ids are worked on at a time.
 const GROUPS_AT_ONCE: usize = 64;
+const READ_COMMITTED: i8 = 1;
 
 #[derive(Default)]
 pub(crate) struct Reply {
@@ -132,6 +142,14 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         ApiKey::ConsumerGroupHeartbeat => {
             Reply::new(to, &Box::pin(consumer_group_heartbeat::answer(client, request)).await?)
         }
+        ApiKey::AddOffsetsToTxn => reply!(add_offsets_to_txn),
+        ApiKey::AddPartitionsToTxn => reply!(add_partitions_to_txn),
+        ApiKey::DescribeProducers => reply!(describe_producers),
+        ApiKey::DescribeTransactions => reply!(describe_transactions),
+        ApiKey::EndTxn => reply!(end_txn),
+        ApiKey::ListTransactions => reply!(list_transactions),
+        ApiKey::TxnOffsetCommit => reply!(txn_offset_commit),
+        ApiKey::WriteTxnMarkers => reply!(write_txn_markers),
         ApiKey::JoinGroup => Reply::new(to, &Box::pin(join_group::answer(client, request)).await?),
         ApiKey::SyncGroup => Reply::new(to, &Box::pin(sync_group::answer(client, request)).await?),
         key => Err(Hangup::NotServed(key)),
@@ -163,10 +181,10 @@ fn mentions<K: Ord>(keys: impl IntoIterator<Item = K>) -> BTreeMap<K, usize> {
     counts
 }
 
-/// Answers for each group in order, and only once: repeats would let a small request ask for an answer of any size.
-async fn for_each_group<Q, A>(
-    asked: impl Iterator<Item = (GroupId, Q)>,
-    answer: impl AsyncFn(GroupId, Q) -> A,
+/// Answers for each id in order, and only once: repeats would let a small request ask for an answer of any size.
+async fn for_each_id<K: Clone + Ord, Q, A>(
+    asked: impl Iterator<Item = (K, Q)>,
+    answer: impl AsyncFn(K, Q) -> A,
 ) -> Vec<A> {
     let mut seen = BTreeSet::new();
     let answers = asked.filter(|(id, _)| seen.insert(id.clone())).map(|(id, question)| answer(id, question));

@@ -1,4 +1,4 @@
-//! OffsetFetch, for several groups at once from version 8 (KIP-709). Without transactions, every offset is stable.
+//! OffsetFetch, for several groups at once from version 8 (KIP-709).
 
 use std::collections::BTreeSet;
 
@@ -13,24 +13,27 @@ use quoll_wire::messages::offset_fetch_response::{
 use quoll_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use quoll_wire::protocol::StrBytes;
 
-use super::{Client, for_each_group};
+use super::{Client, for_each_id};
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
 const FIRST_VERSION_WITH_MANY_GROUPS: i16 = 8;
 
 /// The codec has one pair of types for a single group and another for many, with the same fields.
 macro_rules! topics {
-    ($found:expr, $topic:ty, $partition:ty, $error_code:expr) => {
+    ($found:expr, $topic:ty, $partition:ty) => {
         Vec::from_iter($found.into_iter().map(|(name, partitions): TopicOffsets| {
             let partitions = partitions.into_iter().map(|(index, committed)| {
-                let (offset, leader_epoch, metadata) =
-                    committed.map_or((-1, -1, StrBytes::new()), |it| (it.offset, it.leader_epoch, it.metadata));
+                let error_code = committed.as_ref().err().map_or(0, |error| error.code());
+                let (offset, leader_epoch, metadata) = committed
+                    .ok()
+                    .flatten()
+                    .map_or((-1, -1, StrBytes::new()), |it| (it.offset, it.leader_epoch, it.metadata));
                 <$partition>::default()
                     .with_partition_index(index)
                     .with_committed_offset(offset)
                     .with_committed_leader_epoch(leader_epoch)
                     .with_metadata(Some(metadata))
-                    .with_error_code($error_code)
+                    .with_error_code(error_code)
             });
             <$topic>::default().with_name(name.into()).with_partitions(partitions.collect())
         }))
@@ -45,26 +48,33 @@ pub(super) async fn answer<R: Runtime>(
     let response = OffsetFetchResponse::default();
     if version >= FIRST_VERSION_WITH_MANY_GROUPS {
         let asked = request.groups.into_iter().map(|group| (group.group_id.clone(), group));
-        return response.with_groups(for_each_group(asked, async |_, group| one_of_many(client, group).await).await);
+        return response.with_groups(
+            for_each_id(asked, async |_, group| one_of_many(client, group, request.require_stable).await).await,
+        );
     }
     let wanted =
         request.topics.map(|topics| Vec::from_iter(topics.into_iter().map(|it| (it.name.0, it.partition_indexes))));
-    let (found, error_code) = match fetch(client, request.group_id.0, (None, -1), wanted.clone()).await {
-        Ok(found) => (found, 0),
+    let found = match fetch(client, request.group_id.0, (None, -1), wanted.clone(), request.require_stable).await {
+        Ok(found) => found,
         Err(error) if version >= FIRST_VERSION_WITH_GROUP_ERROR => return response.with_error_code(error.code()),
         Err(error) => {
-            let blank = |(name, indexes): (_, Vec<_>)| (name, indexes.into_iter().map(|index| (index, None)).collect());
-            (wanted.into_iter().flatten().map(blank).collect(), error.code())
+            let blank =
+                |(name, indexes): (_, Vec<_>)| (name, indexes.into_iter().map(|index| (index, Err(error))).collect());
+            wanted.into_iter().flatten().map(blank).collect()
         }
     };
-    response.with_topics(topics!(found, OffsetFetchResponseTopic, OffsetFetchResponsePartition, error_code))
+    response.with_topics(topics!(found, OffsetFetchResponseTopic, OffsetFetchResponsePartition))
 }
 
-async fn one_of_many<R: Runtime>(client: &Client<R>, group: OffsetFetchRequestGroup) -> OffsetFetchResponseGroup {
+async fn one_of_many<R: Runtime>(
+    client: &Client<R>,
+    group: OffsetFetchRequestGroup,
+    wants_stable: bool,
+) -> OffsetFetchResponseGroup {
     let wanted = group.topics.map(|topics| topics.into_iter().map(|it| (it.name.0, it.partition_indexes)).collect());
     let response = OffsetFetchResponseGroup::default().with_group_id(group.group_id.clone());
-    match fetch(client, group.group_id.0, (group.member_id, group.member_epoch), wanted).await {
-        Ok(found) => response.with_topics(topics!(found, OffsetFetchResponseTopics, OffsetFetchResponsePartitions, 0)),
+    match fetch(client, group.group_id.0, (group.member_id, group.member_epoch), wanted, wants_stable).await {
+        Ok(found) => response.with_topics(topics!(found, OffsetFetchResponseTopics, OffsetFetchResponsePartitions)),
         Err(error) => response.with_error_code(error.code()),
     }
 }
@@ -74,6 +84,7 @@ async fn fetch<R: Runtime>(
     id: StrBytes,
     (member, epoch): (Option<StrBytes>, i32),
     mut wanted: Option<Vec<(StrBytes, Vec<i32>)>>,
+    wants_stable: bool,
 ) -> Result<Vec<TopicOffsets>, ResponseError> {
     // Repeats would let a small request ask for an answer of any size.
     let mut seen = BTreeSet::new();
@@ -85,7 +96,10 @@ async fn fetch<R: Runtime>(
     client
         .shard
         .coordinate(&group, move |groups, _| {
-            groups.check_fetcher(&id, member.as_ref(), epoch).map(|()| groups.fetch(&id, wanted))
+            groups.check_fetcher(&id, member.as_ref(), epoch)?;
+            let mut found = groups.fetch(&id, wanted);
+            wants_stable.then(|| groups.hide_unstable(&id, &mut found));
+            Ok(found)
         })
         .await?
 }

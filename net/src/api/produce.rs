@@ -5,21 +5,25 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use quoll_core::ids::Producer;
 use quoll_core::metadata::is_internal;
 use quoll_io::runtime::Runtime;
-use quoll_shards::{Answer, Append, Appended, Grant, Target, TopicView};
+use quoll_shards::{Answer, Append, Appended, Enlistment, Grant, Joining, Permit, Target, TopicView};
 use quoll_wire::ResponseError::{self, *};
 use quoll_wire::batch::{self, Checked, Rejection, Rules};
 use quoll_wire::messages::produce_request::PartitionProduceData;
 use quoll_wire::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
-use quoll_wire::messages::{ProduceRequest, ProduceResponse};
+use quoll_wire::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use quoll_wire::request::Request;
 
 use super::{Client, Hangup, Reply, deadline, text};
 
 const FIRST_VERSION_WITH_HINTS: i16 = 10;
+const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
+/// Its partitions, to its transaction.
+const FIRST_VERSION_THAT_ADDS: i16 = 12;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 
 /// A partition's place in the response, and the answer that belongs there.
@@ -32,9 +36,10 @@ pub(crate) async fn start<R: Runtime>(
     mut memory: Grant,
 ) -> Result<impl Future<Output = Result<Reply, Hangup>> + use<R>, Hangup> {
     let to = request.head.reply_to();
-    let ProduceRequest { acks, timeout_ms, topic_data, .. } = request.decode()?;
+    let ProduceRequest { transactional_id, acks, timeout_ms, topic_data, .. } = request.decode()?;
     let (view, deadline) = (client.shard.view(), deadline::<R>(timeout_ms));
     let (mut response, mut awaited) = (ProduceResponse::default(), VecDeque::<Awaited>::new());
+    let mut held = Vec::new();
     for data in topic_data {
         let topic = if to.version >= FIRST_VERSION_WITH_IDS {
             view.topic_with_id(data.topic_id)
@@ -49,13 +54,21 @@ pub(crate) async fn start<R: Runtime>(
                 .with_index(data.index)
                 .with_base_offset(-1)
                 .with_error_code(RequestTimedOut.code());
-            match topic.and_then(|topic| check::<R>(topic, data, acks, to.version, &mut partition)) {
-                Ok((target, append)) => {
+            match topic
+                .and_then(|topic| Ok((topic.topic.id, check::<R>(topic, data, acks, to.version, &mut partition)?)))
+            {
+                Ok((topic_id, (target, append))) => {
                     // The topic's codec may take more room than the producer's.
                     let stored_bytes = append.batch.as_ref().map_or(0, |batch| batch.header().total_bytes());
                     memory.resize(memory.amount() + stored_bytes.saturating_sub(sent_bytes));
                     let place = (response.responses.len(), partitions.len());
-                    awaited.push_back((place, client.shard.append(target, append).await));
+                    match append.batch.as_ref().map(Checked::header).ok().filter(|header| header.is_transactional()) {
+                        Some(header) => {
+                            let (partition, sequence) = ((topic_id, partition.index), header.base_sequence());
+                            held.push((place, Producer::of(header), Joining { partition, target, sequence }, append));
+                        }
+                        None => awaited.push_back((place, client.shard.append(target, append).await)),
+                    }
                 }
                 Err(error) => partition.error_code = error.code(),
             }
@@ -64,6 +77,18 @@ pub(crate) async fn start<R: Runtime>(
         }
         let topic = TopicProduceResponse::default().with_name(data.name).with_topic_id(data.topic_id);
         response.responses.push(topic.with_partition_responses(partitions));
+    }
+
+    if !held.is_empty() {
+        // The connection waits for this, so that no later batch gets ahead.
+        let wanted = Vec::from_iter(held.iter().map(|(_, producer, joining, _)| (*producer, *joining)));
+        let permits = Box::pin(permit(client, transactional_id, to.version, wanted)).await;
+        for ((place, _, joining, append), permit) in held.into_iter().zip(permits) {
+            match permit.map(|permit| Append { permit: Some(permit), ..append }) {
+                Ok(append) => awaited.push_back((place, client.shard.append(joining.target, append).await)),
+                Err(error) => response.responses[place.0].partition_responses[place.1].error_code = error.code(),
+            }
+        }
     }
 
     let client = client.clone();
@@ -116,8 +141,6 @@ fn check<R: Runtime>(
         None => Ok(batch),
     };
     let batch = match batch::check(data.records.unwrap_or_default(), &rules).and_then(recompress) {
-        // No transaction can have begun, and this is what Kafka says to a batch outside one.
-        Ok(batch) if batch.header().is_transactional() => return Err(TransactionalIdAuthorizationFailed),
         Ok(batch) => Ok(batch),
         Err(rejection) => {
             let (error, tells_log_start) = (rejection.error, rejection.is_of_contents);
@@ -125,7 +148,30 @@ fn check<R: Runtime>(
             if tells_log_start { Err(error) } else { return Err(error) }
         }
     };
-    Ok((target, Append { batch, log_append_time: settings.log_append_time, wants_all: acks == -1 }))
+    Ok((target, Append { batch, log_append_time: settings.log_append_time, wants_all: acks == -1, permit: None }))
+}
+
+async fn permit<R: Runtime>(
+    client: &Client<R>,
+    transactional_id: Option<TransactionalId>,
+    version: i16,
+    wanted: Vec<(Producer, Joining)>,
+) -> Vec<Result<Permit, ResponseError>> {
+    let (producer, adds) = (wanted[0].0, version >= FIRST_VERSION_THAT_ADDS);
+    let Some(id) = transactional_id else { return vec![Err(TransactionalIdAuthorizationFailed); wanted.len()] };
+    if wanted.iter().any(|(other, _)| *other != producer) {
+        return vec![Err(InvalidProducerIdMapping); wanted.len()];
+    }
+    let translate = |error| match error {
+        TransactionAbortable if version < FIRST_VERSION_WITH_ABORTABLE => InvalidTxnState,
+        ConcurrentTransactions if adds => error,
+        // Every client retries this one.
+        ConcurrentTransactions | CoordinatorNotAvailable => NotEnoughReplicas,
+        _ => error,
+    };
+    let who = Enlistment { transactional_id: id.to_string(), producer, adds };
+    let permits = client.shard.permit(&who, &Vec::from_iter(wanted.into_iter().map(|(_, joining)| joining))).await;
+    permits.into_iter().map(|permit| permit.map_err(translate)).collect()
 }
 
 fn add_leader_hints<R: Runtime>(client: &Client<R>, response: &mut ProduceResponse, version: i16) {

@@ -41,6 +41,8 @@ pub(crate) enum Purpose {
     HandOver,
     /// To ask the controller's leader how far its replicas are.
     Quorum,
+    /// To have leaders check transactional writes, and write markers.
+    Errands,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -173,6 +175,7 @@ impl<R: Runtime> Shard<R> {
             Purpose::Change => self.serve_changes(channel).await,
             Purpose::HandOver => self.serve_handovers(channel).await,
             Purpose::Quorum => self.serve_quorum(channel).await,
+            Purpose::Errands => self.serve_errands(channel).await,
         }
     }
 

@@ -1,6 +1,7 @@
 //! How a node finds the others, joins them, and stays in touch.
 
 mod directory;
+mod errands;
 mod handshake;
 mod join;
 mod links;
@@ -13,6 +14,7 @@ use quoll_core::settings::Address;
 use quoll_raft::Channel;
 
 pub(crate) use self::directory::Directory;
+pub(crate) use self::errands::{Errand, Line};
 pub(crate) use self::handshake::Purpose;
 
 /// How shards reach other nodes.

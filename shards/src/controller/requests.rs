@@ -43,6 +43,11 @@ impl<R: Runtime> Shard<R> {
 
     /// An id that no other producer of this cluster has had, or `None` if the controller cannot be reached.
     pub async fn next_producer_id(self: &Rc<Self>) -> Option<i64> {
+        self.stock_producer_ids().await?;
+        self.producer_ids.borrow_mut().next()
+    }
+
+    pub(crate) async fn stock_producer_ids(self: &Rc<Self>) -> Option<()> {
         let deadline = R::now() + PRODUCER_IDS_TIMEOUT;
         let _turn = R::before(deadline, self.producer_ids_turn.acquire()).await?;
         if self.producer_ids.borrow().is_empty()
@@ -51,7 +56,7 @@ impl<R: Runtime> Shard<R> {
         {
             self.producer_ids.replace(block);
         }
-        self.producer_ids.borrow_mut().next()
+        (!self.producer_ids.borrow().is_empty()).then_some(())
     }
 
     pub(crate) fn report_settled(&self, group: GroupName, revision: u32) {

@@ -2,16 +2,16 @@
 
 use std::rc::Rc;
 
-use futures_channel::oneshot;
-use futures_util::future::try_join_all;
-use quoll_core::groups::{Answer, Groups, Joiner, OFFSETS_TOPIC, Ticket, Turn, partition_of};
-use quoll_core::metadata::{GroupName, Refusal};
+use quoll_core::groups::{Answer, Groups, Joiner, Ticket, Turn};
+use quoll_core::ids::Producer;
+use quoll_core::metadata::Refusal;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{self, NotCoordinator};
 use quoll_wire::messages::list_groups_response::ListedGroup;
 use quoll_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatRequest};
 
-use super::Coordinator;
+use super::groups::{GroupCoordinator, GroupRole};
+use crate::partition::Permit;
 use crate::shard::Shard;
 
 impl<R: Runtime> Shard<R> {
@@ -21,7 +21,22 @@ impl<R: Runtime> Shard<R> {
         group: &str,
         work: impl FnOnce(&mut Groups, &mut Turn<'_>) -> T + Send + 'static,
     ) -> Result<T, ResponseError> {
-        self.at_coordinator(group, async |shard, coordinator| coordinator.ask(&shard, work).await).await
+        self.coordinate_in(group, None, work).await
+    }
+
+    /// The same, perhaps with its records in a producer's transaction.
+    pub async fn coordinate_in<T: Send + 'static>(
+        self: &Rc<Self>,
+        group: &str,
+        transaction: Option<(Producer, Permit)>,
+        work: impl FnOnce(&mut Groups, &mut Turn<'_>) -> T + Send + 'static,
+    ) -> Result<T, ResponseError> {
+        self.at_coordinator(group, async move |shard, coordinator: Rc<GroupCoordinator<R>>| {
+            transaction.map(|(producer, permit)| coordinator.partition()?.admit(producer, permit)).transpose()?;
+            let (output, has_written) = coordinator.step_in(&shard, transaction, work)?;
+            coordinator.vouch(has_written).await.map(|()| output)
+        })
+        .await
     }
 
     /// The same for a request that may have to wait for other members.
@@ -30,10 +45,8 @@ impl<R: Runtime> Shard<R> {
         group: &str,
         work: impl FnOnce(&mut Groups, &mut Turn<'_>, Ticket) + Send + 'static,
     ) -> Result<Answer, ResponseError> {
-        self.at_coordinator(group, async |shard, coordinator| {
-            coordinator.last_ticket.update(|last| last + 1);
-            let (ticket, (parked, answer)) = (Ticket(coordinator.last_ticket.get()), oneshot::channel());
-            coordinator.loaded.borrow_mut().as_mut().ok_or(NotCoordinator)?.parked.insert(ticket, parked);
+        self.at_coordinator(group, async |shard, coordinator: Rc<GroupCoordinator<R>>| {
+            let (ticket, answer) = coordinator.park()?;
             coordinator.step(&shard, move |groups, turn| work(groups, turn, ticket))?;
             let answer = answer.await.map_err(|_| NotCoordinator)?;
             coordinator.vouch(false).await.map(|()| answer)
@@ -43,7 +56,7 @@ impl<R: Runtime> Shard<R> {
 
     /// An accepted heartbeat changes nothing for its member, so it is answered at once and lets the partition sleep.
     pub async fn heartbeat(self: &Rc<Self>, request: HeartbeatRequest) -> Result<(), ResponseError> {
-        self.at_coordinator(&request.group_id.clone(), async move |shard, coordinator| {
+        self.at_coordinator(&request.group_id.clone(), async move |shard, coordinator: Rc<GroupCoordinator<R>>| {
             let (outcome, has_written) = coordinator.step(&shard, |groups, turn| groups.heartbeat(turn, &request))?;
             if outcome.is_err() {
                 coordinator.vouch(has_written).await?;
@@ -59,7 +72,7 @@ impl<R: Runtime> Shard<R> {
         request: ConsumerGroupHeartbeatRequest,
         joiner: Joiner,
     ) -> Result<Result<ConsumerGroupHeartbeatResponse, Refusal>, ResponseError> {
-        self.at_coordinator(&request.group_id.clone(), async move |shard, coordinator| {
+        self.at_coordinator(&request.group_id.clone(), async move |shard, coordinator: Rc<GroupCoordinator<R>>| {
             let (outcome, has_written) =
                 coordinator.step(&shard, |groups, turn| groups.consumer_heartbeat(turn, &request, &joiner))?;
             let is_quiet =
@@ -74,46 +87,6 @@ impl<R: Runtime> Shard<R> {
 
     /// The groups that this node coordinates.
     pub async fn list_groups(self: &Rc<Self>) -> Result<Vec<ListedGroup>, ResponseError> {
-        let list = async |shard: Rc<Self>| {
-            let coordinators: Vec<_> = shard.coordinators.borrow().values().cloned().collect();
-            let list = async |coordinator: Rc<Coordinator<R>>| {
-                coordinator.await_load().await?;
-                // One that has just lost its groups leaves them to the next.
-                Ok(coordinator.ask(&shard, |groups, _| groups.list()).await.unwrap_or_default())
-            };
-            try_join_all(coordinators.into_iter().map(list)).await
-        };
-        let lists = try_join_all((0..self.shard_count()).map(|shard| self.call(shard, list))).await?;
-        Ok(lists.into_iter().flatten().flatten().collect())
-    }
-
-    async fn at_coordinator<T: Send + 'static, F: Future<Output = Result<T, ResponseError>> + 'static>(
-        self: &Rc<Self>,
-        group: &str,
-        work: impl FnOnce(Rc<Self>, Rc<Coordinator<R>>) -> F + Send + 'static,
-    ) -> Result<T, ResponseError> {
-        let locate = || {
-            let topic = self.view().topic(OFFSETS_TOPIC)?.clone();
-            let index = partition_of(group, topic.topic.partitions.len()) as i32;
-            topic.target(index).map(|target| (target.shard, GroupName::Partition(topic.topic.id, index)))
-        };
-        let (owner, name) = locate().map_err(|_| NotCoordinator)?;
-        let call = async move |shard: Rc<Self>| {
-            let coordinator = shard.coordinators.borrow().get(&name).cloned().ok_or(NotCoordinator)?;
-            coordinator.await_load().await?;
-            work(shard, coordinator).await
-        };
-        self.call(owner, call).await
-    }
-}
-
-impl<R: Runtime> Coordinator<R> {
-    async fn ask<T>(
-        &self,
-        shard: &Rc<Shard<R>>,
-        work: impl FnOnce(&mut Groups, &mut Turn<'_>) -> T,
-    ) -> Result<T, ResponseError> {
-        let (output, has_written) = self.step(shard, work)?;
-        self.vouch(has_written).await.map(|()| output)
+        self.list_all(|role: &GroupRole| Ok(role.groups.list())).await
     }
 }

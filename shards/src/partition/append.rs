@@ -3,15 +3,16 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
-use quoll_core::ids::{LogIndex, Offset, Term};
-use quoll_core::producers::InFlight;
+use quoll_core::ids::{LogIndex, Offset, Producer, Term};
+use quoll_core::producers::{InFlight, Producers};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Kind;
 use quoll_wire::ResponseError::{
     self, NotEnoughReplicas, NotEnoughReplicasAfterAppend, NotLeaderOrFollower, OffsetOutOfRange,
 };
-use quoll_wire::batch::{Checked, Header};
+use quoll_wire::batch::Checked;
 
+use super::transactions::{Gate, Permit};
 use super::{Command, Partition};
 use crate::calls::{Answer, Responder, question};
 use crate::shard::Shard;
@@ -23,6 +24,8 @@ pub struct Append {
     pub log_append_time: bool,
     /// Whether `min.insync.replicas` applies.
     pub wants_all: bool,
+    /// For a transactional batch.
+    pub permit: Option<Permit>,
 }
 
 /// What a producer is told by the leader.
@@ -35,9 +38,10 @@ pub struct Appended {
 }
 
 pub(super) struct Lead {
-    term: Term,
+    pub(super) term: Term,
     pub(super) in_flight: InFlight,
-    next_offset: Offset,
+    pub(super) gate: Gate,
+    pub(super) next_offset: Offset,
     /// In the order of the log. Bounded by the memory that their requests hold.
     waiters: VecDeque<Waiter>,
     /// Committed, and waiting for more copies than a majority.
@@ -57,6 +61,7 @@ impl Lead {
         Self {
             term,
             in_flight: InFlight::default(),
+            gate: Gate::default(),
             next_offset,
             waiters: VecDeque::new(),
             awaiting_copies: VecDeque::new(),
@@ -87,7 +92,15 @@ impl<R: Runtime> Partition<R> {
             _ if wants_all && needed > 1 && self.group.in_sync_count() < needed => Err(NotEnoughReplicas),
             batch => batch.as_ref().map_err(|error| *error),
         };
-        match batch.and_then(|batch| Ok((batch, state.producers.check(&lead.in_flight, batch.header())?))) {
+        let checked = batch.and_then(|batch| {
+            let (header, producers) = (batch.header(), &state.producers);
+            let original = producers.check(&lead.in_flight, header)?;
+            if original.is_none() && header.is_transactional() {
+                lead.admit(producers, (Producer::of(header), header.base_sequence()), append.permit)?;
+            }
+            Ok((batch, original))
+        });
+        match checked {
             Err(error) => {
                 let refusal = Appended { offset: Err(error), timestamp: None, log_start: state.log_start };
                 if error != ResponseError::OutOfOrderSequenceNumber {
@@ -106,14 +119,24 @@ impl<R: Runtime> Partition<R> {
             }
             Ok((batch, None)) => {
                 let (offset, timestamp) = (lead.next_offset, append.log_append_time.then(R::wall_clock_ms));
-                let batch = batch.stamp(offset.0, lead.term.leader_epoch(), timestamp);
-                let header = Header::of(&batch).expect("the batch was checked");
-                let Ok(index) = self.group.propose(Kind::Batch, batch.clone()) else { return };
-                lead.next_offset.0 += i64::from(header.record_count());
-                lead.in_flight.record(&state.producers, header);
+                let Ok(index) = self.propose(lead, &state.producers, batch, timestamp) else { return };
                 lead.waiters.push_back(Waiter { index, offset, timestamp, wants_all, responder });
             }
         }
+    }
+
+    pub(super) fn propose(
+        &self,
+        lead: &mut Lead,
+        producers: &Producers,
+        batch: &Checked,
+        log_append_time: Option<i64>,
+    ) -> Result<LogIndex, ResponseError> {
+        let stamped = batch.stamp(lead.next_offset.0, lead.term.leader_epoch(), log_append_time);
+        let index = self.group.propose(Kind::Batch, stamped.clone()).map_err(|_| NotLeaderOrFollower)?;
+        lead.next_offset.0 += i64::from(batch.header().record_count());
+        lead.in_flight.record(producers, &stamped);
+        Ok(index)
     }
 
     /// Moves the log start forward, to the high watermark if no offset is given, and returns where it then is.

@@ -3,17 +3,20 @@
 //! A pass notes the latest offset of each key after the log's floor, for as many keys as fit its memory. It then rewrites
 //! the segments up to there, oldest first, and raises the floor. A tombstone goes only in a later pass than the records
 //! that it deletes. A replica that missed it is by then behind its leader's floor, and has its whole log replaced.
+//!
+//! Aborted records go at once. A marker is treated like a tombstone, from when none of its transaction's records is left.
 
-use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
 use quoll_core::cleanup::{Compaction, LatestOffsets, Span};
 use quoll_core::ids::{LogIndex, Offset};
+use quoll_core::producers::Extent;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::{Entry, Log, Rewrite, Seek};
-use quoll_wire::batch::{self, Record, Rejection};
+use quoll_wire::batch::{self, Header, Record, Rejection};
 
 use super::Partition;
 
@@ -22,7 +25,7 @@ const WRITE_BYTES: usize = 1 << 20;
 
 struct Pass<'a, R: Runtime> {
     log: &'a Log<R>,
-    is_outdated: &'a Cell<bool>,
+    partition: &'a Partition<R>,
     now_ms: i64,
     tombstone_ms: i64,
     /// The floor when the pass began.
@@ -31,6 +34,10 @@ struct Pass<'a, R: Runtime> {
     /// The last entry whose keys are noted, and the offset after the last such batch.
     reached: (LogIndex, Offset),
     next_horizon_ms: Option<i64>,
+    /// Among the entries that were last read.
+    aborted: Vec<Extent>,
+    /// The producers that have had records kept since their last marker.
+    unmarked: BTreeSet<i64>,
     /// When the shard was last left to its clients.
     rested: Instant,
 }
@@ -43,6 +50,9 @@ impl<R: Runtime> Partition<R> {
         self.roll_if_due(&spans);
         // Going past a follower that is catching up would cost it a snapshot.
         let limit = self.group.slowest_follower().unwrap_or(LogIndex(u64::MAX)).min(self.group.applied_index());
+        let decided_until = self.state.borrow().decided_until();
+        let decided = spans.iter().take_while(|span| span.end_offset <= decided_until).last();
+        let limit = limit.min(decided.map_or(LogIndex(0), |span| span.last_index));
         let has_due_tombstones = self.state.borrow().next_horizon_ms.is_some_and(|horizon| horizon <= now_ms);
         let reach = compaction.reach(&spans, log.floor(), limit, now_ms);
         Some((compaction, reach.or(has_due_tombstones.then(|| log.floor()))?))
@@ -67,15 +77,18 @@ impl<R: Runtime> Partition<R> {
 
     async fn pass(&self, compaction: &Compaction, reach: LogIndex, memory_bytes: usize) -> io::Result<()> {
         let log = self.group.log();
+        self.search.outdate();
         let mut pass = Pass {
             log,
-            is_outdated: &self.cleaning.is_outdated,
+            partition: self,
             now_ms: R::wall_clock_ms(),
             tombstone_ms: compaction.tombstone_ms,
             clean: log.floor(),
             latest: LatestOffsets::new(0, (0, 0)),
             reached: (log.floor(), Offset(0)),
             next_horizon_ms: None,
+            aborted: Vec::new(),
+            unmarked: BTreeSet::new(),
             rested: R::now(),
         };
         let spans = log.spans();
@@ -106,7 +119,7 @@ fn unreadable(rejection: Rejection) -> io::Error {
 
 impl<R: Runtime> Pass<'_, R> {
     fn check_is_current(&self) -> io::Result<()> {
-        if self.is_outdated.get() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
+        if self.partition.cleaning.is_outdated.get() { Err(io::ErrorKind::Interrupted.into()) } else { Ok(()) }
     }
 
     async fn note_keys(&mut self, spans: &[Span], reach: LogIndex, capacity: usize) -> io::Result<()> {
@@ -123,11 +136,14 @@ impl<R: Runtime> Pass<'_, R> {
                     } else if self.latest.room() < count {
                         return Ok(());
                     }
+                    let is_void = self.is_aborted(&entry) || entry.batch().is_some_and(Header::is_control);
                     let note = |record: Record<'_>| {
                         record.key.inspect(|key| self.latest.put(key, Offset(record.offset)));
                         ControlFlow::Continue(())
                     };
-                    batch::for_each_record(&entry.payload, note).map_err(unreadable)?;
+                    if !is_void {
+                        batch::for_each_record(&entry.payload, note).map_err(unreadable)?;
+                    }
                     self.reached.1 = entry.end_offset();
                 }
                 self.reached.0 = entry.index;
@@ -165,9 +181,17 @@ impl<R: Runtime> Pass<'_, R> {
         let (Some(old), true) = (entry.batch(), entry.index <= self.reached.0) else {
             return Ok((entry.index > self.reached.0).then_some(entry));
         };
+        let (is_marker, producer_id) = (old.is_control(), old.producer_id());
+        if is_marker && self.unmarked.remove(&producer_id) {
+            return Ok(Some(entry));
+        }
         // Only a horizon that a pass has set counts, and no pass has been after the floor.
         let drops_tombstones = entry.index <= self.clean && old.delete_horizon_ms().is_some_and(|ms| ms <= self.now_ms);
+        let is_aborted = self.is_aborted(&entry);
         let keep = |record: &Record<'_>| {
+            if is_marker || is_aborted {
+                return is_marker && !drops_tombstones;
+            }
             let is_latest = record.key.is_some_and(|key| !self.latest.is_superseded(key, Offset(record.offset)));
             is_latest && (record.value.is_some() || !drops_tombstones)
         };
@@ -175,8 +199,14 @@ impl<R: Runtime> Pass<'_, R> {
         let entry = Entry { payload: batch::retain(&entry.payload, horizon_ms, keep).map_err(unreadable)?, ..entry };
         let Some(new) = entry.batch() else { return Ok(None) };
         self.next_horizon_ms = self.next_horizon_ms.into_iter().chain(new.delete_horizon_ms()).min();
+        self.unmarked.extend((new.is_transactional() && !is_marker && new.record_count() > 0).then_some(producer_id));
         // A consumer gets to the end only by way of a batch that ends there, even an empty one.
         Ok((new.record_count() > 0 || entry.end_offset() >= self.reached.1).then_some(entry))
+    }
+
+    fn is_aborted(&self, entry: &Entry) -> bool {
+        let batch = entry.batch().filter(|batch| batch.is_transactional());
+        batch.is_some_and(|batch| self.aborted.iter().any(|aborted| aborted.holds(batch.producer_id(), entry.offset)))
     }
 
     /// Leaves the shard and its disk to the clients for as long as the last piece took.
@@ -184,8 +214,10 @@ impl<R: Runtime> Pass<'_, R> {
         R::sleep(R::now() - self.rested).await;
         self.rested = R::now();
         let mut entries = self.log.read(Seek::Index(after.next()), PIECE_BYTES).await.map_err(io::Error::other)?;
-        self.check_is_current()?;
         entries.retain(|entry| entry.index <= through);
+        let aborted = self.partition.aborted_among(&entries, self.partition.search.edition()).await;
+        self.aborted = aborted.map_err(io::Error::other)?.ok_or(io::ErrorKind::Interrupted)?;
+        self.check_is_current()?;
         Ok(entries)
     }
 }

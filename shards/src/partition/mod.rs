@@ -3,12 +3,14 @@
 //! Clients see only the applied state, which every replica derives from the log in the same way. What a leader knows
 //! ahead of that is in its [`Lead`], which is thrown away when it steps down.
 
+mod aborted;
 mod append;
 mod compaction;
 mod coordinated;
 mod offsets;
 mod read;
 mod retention;
+mod transactions;
 
 use std::cell::{Cell, RefCell};
 use std::io;
@@ -18,17 +20,20 @@ use std::sync::{self, Arc};
 use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{Offset, Term};
 use quoll_core::metadata::{GroupName, Member, Placement};
-use quoll_core::producers::Producers;
+use quoll_core::producers::{Aborts, Producers};
 use quoll_core::settings::TopicSettings;
-use quoll_io::runtime::{Instant, Runtime};
+use quoll_io::runtime::{Bug, Instant, Runtime};
 use quoll_io::store::{Entry, Kind, Log};
 use quoll_raft::{Group, Machine, Unreadable};
 
+use self::aborted::Search;
 use self::append::Lead;
 pub use self::append::{Append, Appended};
+pub(crate) use self::coordinated::Replayed;
 pub use self::offsets::{Found, Lookup};
 pub use self::read::{Fetched, Wanted};
 use self::retention::Cleaning;
+pub use self::transactions::Permit;
 use crate::fetch::Watch;
 use crate::shard::Shard;
 
@@ -41,9 +46,22 @@ struct State {
     /// Of all batches, including deleted ones.
     max_timestamp: Option<i64>,
     producers: Producers,
+    aborts: Aborts,
     /// No later than when the first tombstone that compaction has kept may go. It belongs to this replica's segments,
     /// and travels with them in a snapshot.
     next_horizon_ms: Option<i64>,
+}
+
+impl State {
+    /// Every transaction with a batch before it has ended.
+    fn decided_until(&self) -> Offset {
+        self.producers.first_open().unwrap_or(self.high_watermark)
+    }
+
+    fn last_stable<R: Runtime>(&self) -> Offset {
+        let excess = i64::from(R::has_planted(Bug::StableOffsetOffByOne));
+        Offset(self.decided_until().0 + excess).min(self.high_watermark).max(self.log_start)
+    }
 }
 
 /// Stored in the log, so variants are only ever added, at the end.
@@ -58,6 +76,7 @@ pub struct Partition<R: Runtime> {
     /// How many replicas a write with `acks=all` needs.
     min_in_sync: Cell<usize>,
     cleaning: Cleaning,
+    search: Search,
     group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
@@ -79,6 +98,7 @@ impl<R: Runtime> Partition<R> {
             name,
             min_in_sync: Cell::new(1),
             cleaning: Cleaning::default(),
+            search: Search::default(),
             group: Group::open(&shard.host, log, *me, placement.clone())?,
             state: RefCell::default(),
             lead: RefCell::default(),
@@ -98,6 +118,10 @@ impl<R: Runtime> Partition<R> {
         self.group.log().set_segment_bytes(settings.segment_bytes);
     }
 
+    pub(crate) fn name(&self) -> GroupName {
+        self.name
+    }
+
     pub(crate) fn remove(&self) {
         self.group.remove();
         self.on_lead(None);
@@ -105,6 +129,7 @@ impl<R: Runtime> Partition<R> {
 
     pub(crate) fn tidy(&self, expire_producers_before_ms: i64) {
         self.state.borrow_mut().producers.expire(expire_producers_before_ms);
+        self.lead.borrow_mut().iter_mut().for_each(|lead| lead.tidy(&self.state.borrow().producers));
         self.watches.borrow_mut().retain(|watch| watch.strong_count() > 0);
         self.trim();
     }
@@ -121,24 +146,31 @@ impl<R: Runtime> Machine for Partition<R> {
     fn apply(&self, entries: &[Entry]) -> io::Result<()> {
         let (mut state, mut lead) = (self.state.borrow_mut(), self.lead.borrow_mut());
         let (now_ms, old_start, mut new_bytes) = (R::wall_clock_ms(), state.log_start, 0);
+        let (old_stable, was_open) = (state.last_stable::<R>(), state.producers.first_open().is_some());
         for entry in entries {
             if let Some(batch) = entry.batch() {
                 state.high_watermark = entry.end_offset();
                 state.max_timestamp = state.max_timestamp.max(Some(batch.max_timestamp()));
-                state.producers.record(batch, now_ms);
+                state.producers.record(&entry.payload, now_ms).inspect(|aborted| state.aborts.push(*aborted));
                 lead.iter_mut().for_each(|lead| lead.in_flight.settle(batch));
                 new_bytes += batch.total_bytes();
             } else if entry.kind == Kind::Command {
                 let Command::DeleteBefore(offset) = borsh::from_slice(&entry.payload)?;
-                state.log_start = state.log_start.max(offset.min(state.high_watermark));
+                let log_start = state.log_start.max(offset.min(state.high_watermark));
+                state.log_start = log_start;
+                state.aborts.forget_before(log_start);
             }
         }
         let has_new_start = state.log_start != old_start;
+        // How much a transaction held back is not known, so its end is news enough for any fetch.
+        let stable_bytes = if was_open { usize::MAX } else { new_bytes };
+        let stable_bytes = if state.last_stable::<R>() == old_stable { 0 } else { stable_bytes };
         drop((state, lead));
 
         self.answer_waiters();
-        self.tell_watches(if has_new_start { usize::MAX } else { new_bytes });
+        self.tell_watches(new_bytes, stable_bytes);
         if has_new_start {
+            self.end_watches();
             self.trim();
         }
         Ok(())
@@ -147,7 +179,7 @@ impl<R: Runtime> Machine for Partition<R> {
     fn on_lead(&self, term: Option<Term>) {
         self.lead.replace(term.map(|term| Lead::new(term, self.group.log().end_offset())));
         self.shard.upgrade().inspect(|shard| shard.restart_coordinator(self.name, term.is_some()));
-        self.tell_watches(usize::MAX);
+        self.end_watches();
     }
 
     fn on_progress(&self) {
@@ -166,7 +198,8 @@ impl<R: Runtime> Machine for Partition<R> {
         let [STATE_VERSION, state @ ..] = saved else { return Err(io::Error::other("a partition state's version")) };
         self.state.replace(borsh::from_slice(state)?);
         self.cleaning.is_outdated.set(true);
-        self.tell_watches(usize::MAX);
+        self.search.outdate();
+        self.end_watches();
         Ok(())
     }
 }

@@ -33,18 +33,19 @@ pub struct Found {
 impl<R: Runtime> Partition<R> {
     pub async fn look_up(
         self: Rc<Self>,
-        (lookup, epoch): (Lookup, Option<i32>),
+        (lookup, epoch, reads_committed): (Lookup, Option<i32>, bool),
     ) -> Result<Option<Found>, ResponseError> {
         self.confirm_lead(epoch).await?;
         let bounds = self.bounds();
-        let (offset, timestamp) = match lookup {
-            Lookup::Earliest => (bounds.log_start, None),
-            Lookup::Latest => (bounds.high_watermark, None),
-            Lookup::Time(timestamp) => return self.first_at_or_after(timestamp).await,
-            Lookup::MaxTimestamp => return self.newest().await,
-            Lookup::Nothing => return Ok(None),
+        let end = if reads_committed { bounds.last_stable } else { bounds.high_watermark };
+        let record = match lookup {
+            Lookup::Earliest => return Ok(Some(self.found(bounds.log_start, None))),
+            Lookup::Latest => return Ok(Some(self.found(end, None))),
+            Lookup::Time(timestamp) => self.first_at_or_after(timestamp).await?,
+            Lookup::MaxTimestamp => self.newest().await?,
+            Lookup::Nothing => None,
         };
-        Ok(Some(self.found(offset, timestamp)))
+        Ok(record.filter(|record| record.offset < end))
     }
 
     /// The latest epoch up to the one asked for, and where that ended. `None` for an epoch that has not begun.

@@ -25,12 +25,15 @@ pub struct Wanted {
 #[derive(Debug, Default)]
 pub struct Fetched {
     pub high_watermark: Offset,
+    pub last_stable: Offset,
     pub log_start: Offset,
     /// The epoch that the consumer last read from ended before its offset: here.
     pub diverging: Option<(i32, Offset)>,
     /// The consumer is to read from this follower instead.
     pub nearer: Option<NodeId>,
     pub batches: Vec<Bytes>,
+    /// For a consumer that reads committed: the producer id and first offset of each aborted transaction among them.
+    pub aborted: Vec<(i64, i64)>,
 }
 
 impl<R: Runtime> Partition<R> {
@@ -64,26 +67,34 @@ impl<R: Runtime> Partition<R> {
             return Ok(fetched);
         }
         watch.inspect(|watch| self.add_watch(watch));
-        if wanted.offset >= fetched.high_watermark {
+        let end = if reader.reads_committed { fetched.last_stable } else { fetched.high_watermark };
+        if wanted.offset >= end {
             return Ok(fetched);
         }
 
         let mut reached = wanted.offset;
         if let Some(max_bytes) = max_bytes {
+            let edition = self.search.edition();
             let entries = self.read_log(Seek::Offset(wanted.offset), max_bytes).await;
             // Records may have been deleted while the disk was read.
             if wanted.offset < self.state.borrow().log_start {
                 return Err(OffsetOutOfRange);
             }
-            let committed = entries?.into_iter().take_while(|entry| entry.offset < fetched.high_watermark);
-            for entry in committed.filter(|entry| entry.kind == Kind::Batch) {
+            let mut entries = entries?;
+            entries.retain(|entry| entry.offset < end && entry.kind == Kind::Batch);
+            if reader.reads_committed {
+                match self.aborted_among(&entries, edition).await? {
+                    Some(aborted) => fetched.aborted.extend(aborted.iter().map(|it| (it.producer_id, it.first.0))),
+                    None => entries.clear(),
+                }
+            }
+            for entry in entries {
                 reached = entry.end_offset();
                 fetched.batches.push(entry.payload);
             }
         }
         // Waiting would gain nothing if there is more already than this read could take.
-        let bytes =
-            if reached < fetched.high_watermark { usize::MAX } else { fetched.batches.iter().map(Bytes::len).sum() };
+        let bytes = if reached < end { usize::MAX } else { fetched.batches.iter().map(Bytes::len).sum() };
         watch.inspect(|watch| watch.count(bytes));
         Ok(fetched)
     }
@@ -109,7 +120,9 @@ impl<R: Runtime> Partition<R> {
 
     pub(super) fn bounds(&self) -> Fetched {
         let state = self.state.borrow();
-        Fetched { high_watermark: state.high_watermark, log_start: state.log_start, ..Fetched::default() }
+        let (high_watermark, last_stable, log_start) =
+            (state.high_watermark, state.last_stable::<R>(), state.log_start);
+        Fetched { high_watermark, last_stable, log_start, ..Fetched::default() }
     }
 
     fn nearer_follower(&self, reader: &Reader) -> Option<NodeId> {
@@ -133,10 +146,14 @@ impl<R: Runtime> Partition<R> {
         watches.push(Arc::downgrade(watch));
     }
 
-    pub(super) fn tell_watches(&self, new_bytes: usize) {
+    pub(super) fn end_watches(&self) {
+        self.tell_watches(usize::MAX, usize::MAX);
+    }
+
+    pub(super) fn tell_watches(&self, new_bytes: usize, new_stable_bytes: usize) {
         self.watches.borrow_mut().retain(|watch| {
             watch.upgrade().is_some_and(|watch| {
-                watch.count(new_bytes);
+                watch.count(if watch.reads_committed { new_stable_bytes } else { new_bytes });
                 !watch.is_due()
             })
         });

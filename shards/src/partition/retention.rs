@@ -27,7 +27,7 @@ impl<R: Runtime> Partition<R> {
     pub(crate) fn new_start(&self) -> Option<Offset> {
         self.lead.borrow().as_ref()?;
         let (spans, bounds) = (self.group.log().spans(), self.bounds());
-        self.cleaning.policy.get().new_start(&spans, bounds.log_start, bounds.high_watermark, R::wall_clock_ms())
+        self.cleaning.policy.get().new_start(&spans, bounds.log_start, bounds.last_stable, R::wall_clock_ms())
     }
 
     pub(crate) fn delete_expired(&self) {

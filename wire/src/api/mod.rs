@@ -8,6 +8,7 @@ mod cluster;
 mod groups;
 mod records;
 mod topics;
+mod transactions;
 
 use std::ops::RangeInclusive;
 use std::sync::OnceLock;
@@ -36,6 +37,11 @@ pub const SERVED: &[Api] = &[
     topics::DELETE_RECORDS,
     records::INIT_PRODUCER_ID,
     records::OFFSET_FOR_LEADER_EPOCH,
+    transactions::ADD_PARTITIONS_TO_TXN,
+    transactions::ADD_OFFSETS_TO_TXN,
+    transactions::END_TXN,
+    transactions::WRITE_TXN_MARKERS,
+    transactions::TXN_OFFSET_COMMIT,
     admin::DESCRIBE_CONFIGS,
     admin::ALTER_CONFIGS,
     admin::DESCRIBE_LOG_DIRS,
@@ -46,6 +52,9 @@ pub const SERVED: &[Api] = &[
     groups::OFFSET_DELETE,
     admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
+    transactions::DESCRIBE_PRODUCERS,
+    transactions::DESCRIBE_TRANSACTIONS,
+    transactions::LIST_TRANSACTIONS,
     groups::CONSUMER_GROUP_HEARTBEAT,
     groups::CONSUMER_GROUP_DESCRIBE,
     admin::LIST_CONFIG_RESOURCES,

@@ -3,12 +3,13 @@
 use bytes::Bytes;
 use zerocopy::IntoBytes;
 
-use super::header::{self, MAGIC, PREFIX_BYTES};
+use super::header::{self, CONTROL, MAGIC, PREFIX_BYTES, TRANSACTIONAL};
 use super::{Compression, HEADER_BYTES, Header, Record};
 
 #[derive(Clone, Debug)]
 pub struct Builder {
     compression: Compression,
+    flags: u16,
     /// Room for the header, then the records, not yet compressed.
     plain: Vec<u8>,
     record_count: i32,
@@ -25,7 +26,15 @@ impl Builder {
     pub fn with_capacity(compression: Compression, bytes: usize) -> Self {
         let mut plain = Vec::with_capacity(bytes);
         plain.resize(HEADER_BYTES, 0);
-        Self { compression, plain, record_count: 0, base_timestamp: -1, max_timestamp: -1 }
+        Self { compression, flags: 0, plain, record_count: 0, base_timestamp: -1, max_timestamp: -1 }
+    }
+
+    pub fn transactional(self) -> Self {
+        Self { flags: self.flags | TRANSACTIONAL, ..self }
+    }
+
+    pub(super) fn control(self) -> Self {
+        Self { flags: self.flags | CONTROL, ..self }
     }
 
     pub fn push(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) {
@@ -68,7 +77,7 @@ impl Builder {
             leader_epoch: (-1).into(),
             magic: MAGIC,
             crc: 0.into(),
-            attributes: (self.compression as u16).into(),
+            attributes: (self.compression as u16 | self.flags).into(),
             last_offset_delta: (self.record_count - 1).into(),
             base_timestamp: self.base_timestamp.into(),
             max_timestamp: self.max_timestamp.into(),

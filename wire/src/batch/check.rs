@@ -38,9 +38,9 @@ pub struct Checked {
 }
 
 impl Checked {
-    /// A batch that the broker has built itself.
-    pub fn own(builder: Builder) -> Self {
-        let batch = builder.finish(None);
+    /// A batch that the broker has built itself, perhaps in the name of a producer's id and epoch. It has no sequences.
+    pub fn own(builder: Builder, producer: Option<(i64, i16)>) -> Self {
+        let batch = builder.finish(producer.map(|(id, epoch)| (id, epoch, -1)));
         Self { header: Header::of(&batch).expect("a built batch has a header").clone(), batch }
     }
 

@@ -3,6 +3,7 @@
 mod builder;
 mod check;
 mod header;
+mod marker;
 mod record;
 mod rejection;
 mod rewrite;
@@ -14,6 +15,7 @@ pub use crate::compression::{Compression, MAX_DECOMPRESSED_BYTES};
 pub use builder::Builder;
 pub use check::{Checked, Rules, check};
 pub use header::{HEADER_BYTES, Header};
+pub use marker::read_marker;
 pub use record::{Record, first_at_or_after, for_each_record};
 pub use rejection::{MAX_RECORD_ERRORS, Rejection};
 pub use rewrite::retain;

@@ -11,14 +11,15 @@ use crate::compression::Fault;
 
 /// The batch with only the records that `keep` wants, which may be none.
 ///
-/// A batch that keeps a tombstone gets `horizon_ms` as the time from which that may go, unless it has one (KIP-534).
+/// A batch that keeps a tombstone or a marker gets `horizon_ms` as the time from which that may go, unless it has one
+/// (KIP-534).
 pub fn retain(batch: &Bytes, horizon_ms: i64, mut keep: impl FnMut(&Record<'_>) -> bool) -> Result<Bytes, Rejection> {
     let (old, payload) = record::open(batch)?;
     let (mut kept, mut has_tombstone, mut timestamps) = (Vec::new(), false, None);
     record::walk(old, payload, |record| {
         let is_kept = keep(&record);
         if is_kept {
-            has_tombstone |= record.value.is_none();
+            has_tombstone |= record.value.is_none() || old.is_control();
             let (_, max) = timestamps.get_or_insert((record.timestamp, record.timestamp));
             *max = record.timestamp.max(*max);
         }

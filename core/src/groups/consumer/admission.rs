@@ -3,9 +3,9 @@
 use quoll_wire::ResponseError::{GroupMaxSizeReached, InvalidRegularExpression};
 use quoll_wire::protocol::StrBytes;
 
-use super::pattern::Pattern;
 use super::subscriptions::Matches;
 use super::{Consumer, PARTITION_BYTES, Profile};
+use crate::coordination::Pattern;
 use crate::groups::{MAX_GROUP_BYTES, MAX_MEMBERS, Turn, copy, records};
 use crate::metadata::Refusal;
 

@@ -14,7 +14,6 @@ mod classic_members;
 mod describe;
 mod heartbeat;
 mod migration;
-mod pattern;
 mod reconcile;
 mod subscriptions;
 

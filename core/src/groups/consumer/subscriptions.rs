@@ -7,7 +7,7 @@ use quoll_wire::protocol::StrBytes;
 use siphasher::sip::SipHasher13;
 
 use super::assignors::Pool;
-use super::pattern::Pattern;
+use crate::coordination::Pattern;
 use crate::ids::{GroupId, TopicId};
 use crate::metadata::Metadata;
 

@@ -6,8 +6,8 @@ use std::rc::Rc;
 use bytes::{BufMut, Bytes};
 use quoll_wire::protocol::StrBytes;
 
-use super::codec::{Put, Reader};
-use super::{OWN_TAG, Record, key};
+use crate::coordination::{OWN_TAG, Record, key};
+use crate::coordination::{Put, Reader};
 use crate::groups::by_topic;
 use crate::groups::consumer::{
     ClassicProfile, Consumer, Member, Partition, Partitions, Profile, Progress, Subscription,

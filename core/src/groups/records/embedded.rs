@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use bytes::{BufMut, Bytes};
 use quoll_wire::protocol::StrBytes;
 
-use super::codec::{Put, Reader};
+use crate::coordination::{Put, Reader};
 use crate::groups::by_topic;
 use crate::groups::consumer::{Partition, Partitions};
 use crate::metadata::{Metadata, Topic};

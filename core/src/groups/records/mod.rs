@@ -1,15 +1,14 @@
 //! The records of `__consumer_offsets`, in Kafka's format. `docs/storage-format.md` lists the fields.
 
-mod codec;
 pub(super) mod consumer;
 pub(super) mod embedded;
 
 use bytes::BufMut;
 use quoll_wire::protocol::StrBytes;
 
-use self::codec::{Put, Reader};
 use super::Committed;
 use super::classic::{Classic, Member, State};
+use crate::coordination::{OWN_TAG, Put, Reader, Record, key};
 use crate::ids::TopicId;
 
 const OFFSET_KEY: i16 = 1;
@@ -18,15 +17,6 @@ const MEMBERS_KEY: i16 = 2;
 const MEMBERS_VERSION: i16 = 3;
 
 const TOPIC_ID_TAG: usize = 0;
-/// For a field that Kafka does not have. Its readers pass over it.
-const OWN_TAG: usize = 10_000;
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Record {
-    pub key: Vec<u8>,
-    /// `None` deletes the key.
-    pub value: Option<Vec<u8>>,
-}
 
 pub(super) enum Stored {
     Offset(StrBytes, i32, Option<Committed>),
@@ -45,12 +35,6 @@ impl Record {
         let (kind, len) = (key.i16()?, key.i16()?);
         key.take(len as usize).filter(|_| kind != OFFSET_KEY)
     }
-}
-
-fn key(kind: i16, names: &[&str]) -> Vec<u8> {
-    let mut key = kind.to_be_bytes().to_vec();
-    names.iter().for_each(|name| key.put_text(Some(name)));
-    key
 }
 
 pub(super) fn offset(group: &str, topic: &str, partition: i32, committed: Option<&Committed>) -> Record {

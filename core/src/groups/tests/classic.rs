@@ -5,7 +5,10 @@ use super::*;
 #[test]
 fn groups_are_placed_by_javas_hash() {
     // The last one's hash is the lowest integer.
-    assert_eq!(["", "g", "my-group", "polygenelubricants"].map(|id| partition_of(id, 50)), [0, 3, 12, 0]);
+    assert_eq!(
+        ["", "g", "my-group", "polygenelubricants"].map(|id| crate::coordination::partition_of(id, 50)),
+        [0, 3, 12, 0]
+    );
 }
 
 #[test]

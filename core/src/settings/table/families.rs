@@ -40,11 +40,18 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
         names: &[
             "group.share.*", "group.streams.*", "share.*", "errors.deadletterqueue.*",
             "offsets.commit.timeout.ms", "offsets.topic.compression.codec",
-            "transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.partition.verification.enable",
-            "transaction.remove.expired.transaction.cleanup.interval.ms", "transaction.two.phase.commit.enable",
+            "transaction.two.phase.commit.enable",
         ],
         support: Pending,
         meaning: "Details of groups and transactions.",
+    },
+    Family {
+        names: &[
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms", "transaction.partition.verification.enable",
+            "transaction.state.log.min.isr",
+        ],
+        support: NoMeaning,
+        meaning: "Quoll aborts a transaction when its time is up, checks every write, and has a majority flush each step.",
     },
     Family {
         names: &[

@@ -18,12 +18,11 @@ use quoll_wire::response::ReplyTo;
 
 pub(super) use self::session::Sessions;
 use self::session::{Key, Session};
-use super::{Client, Reply};
+use super::{Client, READ_COMMITTED, Reply};
 
 const FIRST_VERSION_WITH_RACK: i16 = 11;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 const FIRST_VERSION_WITH_HINTS: i16 = 16;
-const READ_COMMITTED: i8 = 1;
 /// A frame's length must fit 31 bits, whatever `fetch.max.bytes` says.
 const MAX_RECORD_BYTES: usize = 1 << 30;
 /// A fetch that holds no more than this may always wait, so that large ones cannot make all consumers poll in a loop.
@@ -37,7 +36,6 @@ struct Terms {
     max_wait: Duration,
     min_bytes: i32,
     max_bytes: usize,
-    reads_committed: bool,
     reader: Reader,
 }
 
@@ -53,8 +51,8 @@ pub(super) async fn answer<R: Runtime>(
         max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)).min(settings.connections_max_idle),
         min_bytes: request.min_bytes,
         max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
-        reads_committed: request.isolation_level == READ_COMMITTED,
         reader: Reader {
+            reads_committed: request.isolation_level == READ_COMMITTED,
             may_use_follower: to.version >= FIRST_VERSION_WITH_RACK,
             nearer: nearer(client, &request.rack_id),
         },
@@ -107,7 +105,7 @@ async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: 
     if terms.max_wait.is_zero() || terms.min_bytes <= 0 {
         return read(None).await;
     }
-    let watch = Watch::new(terms.min_bytes);
+    let watch = Watch::new(terms.min_bytes, terms.reader.reads_committed);
     let (results, memory) = read(Some(watch.clone())).await;
     let has_enough = memory.amount() > 0 && watch.is_due();
     if has_enough || results.is_empty() || results.iter().any(Result::is_err) {
@@ -147,9 +145,9 @@ fn describe(key: &Key, result: Result<Fetched, ResponseError>, terms: &Terms) ->
     match result {
         Ok(fetched) => Partition {
             high_watermark: fetched.high_watermark.0,
-            last_stable_offset: fetched.high_watermark.0,
+            last_stable_offset: fetched.last_stable.0,
             log_start_offset: fetched.log_start.0,
-            aborted: (terms.reads_committed && fetched.diverging.is_none()).then(Vec::new),
+            aborted: (terms.reader.reads_committed && fetched.diverging.is_none()).then_some(fetched.aborted),
             diverging_epoch: fetched.diverging.map(|(epoch, end)| (epoch, end.0)),
             preferred_read_replica: fetched.nearer.map_or(-1, |node| node.0),
             records: fetched.batches,

@@ -30,8 +30,8 @@ pub(super) struct Key {
 
 struct Followed {
     wanted: Wanted,
-    /// The log start and high watermark that the client was last told.
-    told: Option<(Offset, Offset)>,
+    /// The log start, last stable offset and high watermark that the client was last told.
+    told: Option<[Offset; 3]>,
 }
 
 /// The partitions of one fetch, in the order in which they are read.
@@ -143,7 +143,7 @@ impl Session {
         let mut served = Vec::new();
         for ((key, followed), result) in self.partitions.iter_mut().zip(results) {
             let plain = result.as_ref().ok().filter(|fetched| fetched.diverging.is_none() && fetched.nearer.is_none());
-            let bounds = plain.map(|fetched| (fetched.log_start, fetched.high_watermark));
+            let bounds = plain.map(|fetched| [fetched.log_start, fetched.last_stable, fetched.high_watermark]);
             let has_records = plain.is_some_and(|fetched| !fetched.batches.is_empty());
             if has_records || bounds.is_none() || bounds != followed.told {
                 followed.told = bounds;

@@ -13,13 +13,13 @@ const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// Working out states is all that takes time, so their size is a measure of it.
 const STATE_BYTES: usize = 1 << 20;
 
-pub(super) struct Pattern {
+pub(crate) struct Pattern {
     automaton: DFA,
     states: Cache,
 }
 
 impl Pattern {
-    pub(super) fn compile(text: &str) -> Result<Self, String> {
+    pub(crate) fn compile(text: &str) -> Result<Self, String> {
         if text.len() > MAX_PATTERN_BYTES {
             return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
         }
@@ -31,13 +31,13 @@ impl Pattern {
         Ok(Self { states: automaton.create_cache(), automaton })
     }
 
-    pub(super) fn matches(&mut self, name: &str) -> bool {
+    pub(crate) fn matches(&mut self, name: &str) -> bool {
         let found = self.automaton.try_search_fwd(&mut self.states, &Input::new(name).anchored(Anchored::Yes));
         matches!(found, Ok(Some(_)))
     }
 
     /// Whether it has had its share of the shard's time. Usual patterns never have.
-    pub(super) fn is_spent(&self) -> bool {
+    pub(crate) fn is_spent(&self) -> bool {
         self.states.clear_count() > 0
     }
 }

@@ -5,9 +5,9 @@ use std::time::Duration;
 use bytes::{Buf, BufMut, Bytes};
 use quoll_wire::protocol::StrBytes;
 
-use crate::groups::millis;
+use super::millis;
 
-pub(super) trait Put: BufMut {
+pub(crate) trait Put: BufMut {
     fn put_text(&mut self, text: Option<&str>) {
         self.put_i16(text.map_or(-1, |text| i16::try_from(text.len()).expect("longer texts are refused")));
         self.put_slice(text.unwrap_or_default().as_bytes());
@@ -54,52 +54,52 @@ pub(super) trait Put: BufMut {
 impl Put for Vec<u8> {}
 
 /// Each method gives `None` if the bytes are malformed. An inner `None` is null, or absent.
-pub(super) struct Reader<'a>(pub(super) &'a [u8]);
+pub(crate) struct Reader<'a>(pub(crate) &'a [u8]);
 
 impl<'a> Reader<'a> {
-    pub(super) fn version(&mut self, known: i16) -> Option<()> {
+    pub(crate) fn version(&mut self, known: i16) -> Option<()> {
         (self.i16()? == known).then_some(())
     }
 
-    pub(super) fn i16(&mut self) -> Option<i16> {
+    pub(crate) fn i16(&mut self) -> Option<i16> {
         self.0.try_get_i16().ok()
     }
 
-    pub(super) fn i32(&mut self) -> Option<i32> {
+    pub(crate) fn i32(&mut self) -> Option<i32> {
         self.0.try_get_i32().ok()
     }
 
-    pub(super) fn i64(&mut self) -> Option<i64> {
+    pub(crate) fn i64(&mut self) -> Option<i64> {
         self.0.try_get_i64().ok()
     }
 
-    pub(super) fn timeout(&mut self) -> Option<Duration> {
+    pub(crate) fn timeout(&mut self) -> Option<Duration> {
         self.i32().map(millis)
     }
 
-    pub(super) fn text(&mut self) -> Option<Option<StrBytes>> {
+    pub(crate) fn text(&mut self) -> Option<Option<StrBytes>> {
         usize::try_from(self.i16()?).map_or(Some(None), |len| utf8(self.take(len)?).map(Some))
     }
 
-    pub(super) fn bytes(&mut self) -> Option<Bytes> {
+    pub(crate) fn bytes(&mut self) -> Option<Bytes> {
         let len = usize::try_from(self.i32()?).ok()?;
         self.take(len).map(Bytes::copy_from_slice)
     }
 
-    pub(super) fn compact(&mut self) -> Option<Option<&'a [u8]>> {
+    pub(crate) fn compact(&mut self) -> Option<Option<&'a [u8]>> {
         self.varint()?.checked_sub(1).map_or(Some(None), |len| self.take(len).map(Some))
     }
 
-    pub(super) fn compact_text(&mut self) -> Option<Option<StrBytes>> {
+    pub(crate) fn compact_text(&mut self) -> Option<Option<StrBytes>> {
         self.compact()?.map_or(Some(None), |bytes| utf8(bytes).map(Some))
     }
 
-    pub(super) fn list<T, C: FromIterator<T>>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<C> {
+    pub(crate) fn list<T, C: FromIterator<T>>(&mut self, mut read: impl FnMut(&mut Self) -> Option<T>) -> Option<C> {
         (1..self.varint()?).map(|_| read(self)).collect()
     }
 
     /// Ends a struct, and gives the fields that have these tags.
-    pub(super) fn tags<const N: usize>(&mut self, wanted: [usize; N]) -> Option<[Option<Self>; N]> {
+    pub(crate) fn tags<const N: usize>(&mut self, wanted: [usize; N]) -> Option<[Option<Self>; N]> {
         let mut found = [const { None }; N];
         for _ in 0..self.varint()? {
             let (tag, len) = (self.varint()?, self.varint()?);
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         Some(found)
     }
 
-    pub(super) fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+    pub(crate) fn take(&mut self, len: usize) -> Option<&'a [u8]> {
         self.0.split_off(..len)
     }
 

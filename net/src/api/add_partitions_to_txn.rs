@@ -1,0 +1,44 @@
+//! AddPartitionsToTxn, which is all or nothing.
+
+use std::collections::BTreeSet;
+
+use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError::{OperationNotAttempted, UnknownTopicOrPartition};
+use quoll_wire::messages::add_partitions_to_txn_response::{
+    AddPartitionsToTxnPartitionResult, AddPartitionsToTxnTopicResult,
+};
+use quoll_wire::messages::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse};
+
+use super::Client;
+use super::transactional::{code, non_empty, producer};
+
+pub(super) async fn answer<R: Runtime>(
+    client: &Client<R>,
+    version: i16,
+    request: AddPartitionsToTxnRequest,
+) -> AddPartitionsToTxnResponse {
+    let (view, topics) = (client.shard.view(), request.v3_and_below_topics);
+    let find = |name: &str, index: i32| {
+        view.topic(name).ok().filter(|topic| topic.placement(index).is_some()).map(|topic| (topic.topic.id, index))
+    };
+    let add = async {
+        let all = topics.iter().flat_map(|topic| topic.partitions.iter().map(|index| find(&topic.name, *index)));
+        let partitions = Vec::from_iter(all.collect::<Option<BTreeSet<_>>>().ok_or(OperationNotAttempted)?);
+        let producer = producer(request.v3_and_below_producer_id, request.v3_and_below_producer_epoch);
+        let id = non_empty(request.v3_and_below_transactional_id)?;
+        client.shard.transact(id, move |all, turn, id| all.add(turn, id, producer, &partitions)).await
+    };
+    let error_code = add.await.err().map_or(0, |error| code(error, version));
+    let results = topics.iter().map(|topic| {
+        let partitions = BTreeSet::from_iter(&topic.partitions).into_iter().map(|index| {
+            let error_code = find(&topic.name, *index).map_or(UnknownTopicOrPartition.code(), |_| error_code);
+            AddPartitionsToTxnPartitionResult::default()
+                .with_partition_index(*index)
+                .with_partition_error_code(error_code)
+        });
+        AddPartitionsToTxnTopicResult::default()
+            .with_name(topic.name.clone())
+            .with_results_by_partition(partitions.collect())
+    });
+    AddPartitionsToTxnResponse::default().with_results_by_topic_v3_and_below(results.collect())
+}
