@@ -6,6 +6,7 @@ mod file;
 mod folders;
 mod helpers;
 mod readiness;
+mod removal;
 mod shard;
 mod socket;
 mod startup;
@@ -122,11 +123,11 @@ impl Runtime for Glommio {
     }
 
     async fn remove_file(path: &Path) -> io::Result<()> {
-        REMOVALS.run_on(path, |path| fs::remove_file(path)).await
+        REMOVALS.run_on(path, removal::remove_file).await
     }
 
     async fn remove_dir(path: &Path) -> io::Result<()> {
-        REMOVALS.run_on(path, |path| fs::remove_dir_all(path)).await
+        REMOVALS.run_on(path, removal::remove_dir).await
     }
 
     async fn lock_dir(path: &Path) -> io::Result<Self::Lock> {
