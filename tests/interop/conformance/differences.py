@@ -118,6 +118,11 @@ DIFFERENCES = [
         values=((1, 2),),
     ),
     Difference(
+        "ConsumerGroupHeartbeat/heartbeat_interval_ms",
+        "A member whose assignment is about to change is asked back five times as soon, so its group settles sooner.",
+        values=((6000, 1200),),
+    ),
+    Difference(
         "Fetch/*",
         "A session ends with its connection, so no other shard needs it. Clients open a new one when they reconnect.",
         case="test_a_session_on_another_connection",

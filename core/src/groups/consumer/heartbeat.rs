@@ -20,6 +20,8 @@ const LEAVING: i32 = -1;
 /// A static member's partitions wait for it until its session ends.
 const AWAY: i32 = -2;
 const UNCHANGED_TIMEOUT: i32 = -1;
+/// How many times as often a member is to call while its assignment is about to change.
+const HURRY: i32 = 5;
 const FIRST_VERSION_WITH_OWN_ID: i16 = 1;
 
 pub(in crate::groups) fn check_heartbeat(
@@ -142,12 +144,13 @@ impl Consumer {
         self.prolong_session(turn.now, settings, &id);
         // A member says everything when it joins, and when it may have missed an answer.
         let is_full = request.rebalance_timeout_ms != UNCHANGED_TIMEOUT && has_subscription(request) && owned.is_some();
-        let progress = &self.members[&id].progress;
+        let (progress, usual_ms) = (&self.members[&id].progress, settings.heartbeat_interval_ms);
+        let is_settled = self.members[&id].has_reached(self.epoch);
         let topic = |(id, indexes)| TopicPartitions::default().with_topic_id(id).with_partitions(indexes);
         let topics = || by_topic(progress.assigned.keys().copied()).into_iter().map(topic).collect();
         Response::default()
             .with_member_epoch(progress.epoch)
-            .with_heartbeat_interval_ms(settings.heartbeat_interval_ms)
+            .with_heartbeat_interval_ms(if is_settled { usual_ms } else { (usual_ms / HURRY).max(1) })
             .with_assignment((has_changed || is_full).then(|| Assignment::default().with_topic_partitions(topics())))
             .with_member_id(Some(id))
     }

@@ -71,6 +71,13 @@ fn one_assignment_serves_the_joins_of_an_interval() {
 }
 
 #[test]
+fn a_member_that_waits_is_asked_back_sooner() {
+    let mut rig = Rig::new(&[]);
+    let mut interval = |request| rig.answer(request).unwrap().heartbeat_interval_ms;
+    assert_eq!([entering("x", &["a"]), entering("y", &["a"]), beating("x", 2)].map(&mut interval), [5000, 1000, 1000]);
+}
+
+#[test]
 fn a_regex_follows_the_topics() {
     let mut rig = Rig::prompt(&[]);
     assert_eq!(rig.beat(matching("x", "c.*")), Ok((2, Some(of(3, &[])))));

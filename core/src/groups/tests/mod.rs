@@ -16,7 +16,8 @@ use quoll_wire::messages::leave_group_request::MemberIdentity;
 use quoll_wire::messages::offset_commit_request::{OffsetCommitRequestPartition, OffsetCommitRequestTopic};
 use quoll_wire::messages::sync_group_request::SyncGroupRequestAssignment;
 use quoll_wire::messages::{
-    ConsumerGroupHeartbeatRequest, GroupId, HeartbeatRequest, JoinGroupRequest, OffsetCommitRequest, SyncGroupRequest,
+    ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, GroupId, HeartbeatRequest, JoinGroupRequest,
+    OffsetCommitRequest, SyncGroupRequest,
 };
 use uuid::Uuid;
 
@@ -243,10 +244,17 @@ impl Rig {
     }
 
     /// The member's epoch and its assignment, if it is told that, or else the error.
-    fn beat(&mut self, request: ConsumerGroupHeartbeatRequest) -> Result<(i32, Option<Partitions>), ResponseError> {
+    fn answer(
+        &mut self,
+        request: ConsumerGroupHeartbeatRequest,
+    ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
         let joiner = Joiner { version: 1, client_id: "client".into(), client_host: "/::1".into(), random: Uuid::nil() };
         let answer = self.step(|groups, turn| groups.consumer_heartbeat(turn, &request, &joiner));
-        let answer = answer.map_err(|refusal| ResponseError::try_from_code(refusal.code).unwrap())?;
+        answer.map_err(|refusal| ResponseError::try_from_code(refusal.code).unwrap())
+    }
+
+    fn beat(&mut self, request: ConsumerGroupHeartbeatRequest) -> Result<(i32, Option<Partitions>), ResponseError> {
+        let answer = self.answer(request)?;
         let assigned = answer.assignment.map(|assignment| {
             let topics = assignment.topic_partitions.into_iter();
             topics.flat_map(|topic| of(topic.topic_id.as_u128(), &topic.partitions)).collect()
