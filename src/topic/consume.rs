@@ -27,6 +27,9 @@ pub(crate) struct Arguments {
     /// Wait for new records, rather than stop at the end
     #[arg(short, long)]
     follow: bool,
+    /// Leave out aborted transactions, and go no further than an open one
+    #[arg(long)]
+    committed: bool,
     /// Stop after this many records
     #[arg(short = 'n', long, value_name = "N")]
     max_records: Option<u64>,
@@ -43,8 +46,11 @@ pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
     let failure = || format!("cannot read topic {name:?}");
     let partitions = chosen_partitions(&*remote.topic(name).await?, &arguments.partition)?;
     let find = async |position| cluster.offsets(name, &partitions, position, remote.deadline()).await;
-    let mut consumer = Consumer::new(cluster, name, find(arguments.from).await.with_context(failure)?);
-    let ends = if arguments.follow { Offsets::new() } else { find(Position::Latest).await.with_context(failure)? };
+    let end = if arguments.committed { Position::Stable } else { Position::Latest };
+    let start = if arguments.from == Position::Latest { end } else { arguments.from };
+    let mut consumer = Consumer::new(cluster, name, find(start).await.with_context(failure)?);
+    consumer.reads_committed = arguments.committed;
+    let ends = if arguments.follow { Offsets::new() } else { find(end).await.with_context(failure)? };
     let is_wanted = |partition: usize, offset: i64| ends.get(&partition).is_none_or(|end| offset < *end);
 
     let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());

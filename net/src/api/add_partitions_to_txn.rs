@@ -30,7 +30,7 @@ pub(super) async fn answer<R: Runtime>(
     };
     let error_code = add.await.err().map_or(0, |error| code(error, version));
     let results = topics.iter().map(|topic| {
-        let partitions = BTreeSet::from_iter(&topic.partitions).into_iter().map(|index| {
+        let partitions = topic.partitions.iter().map(|index| {
             let error_code = find(&topic.name, *index).map_or(UnknownTopicOrPartition.code(), |_| error_code);
             AddPartitionsToTxnPartitionResult::default()
                 .with_partition_index(*index)

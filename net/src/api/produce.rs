@@ -86,7 +86,10 @@ pub(crate) async fn start<R: Runtime>(
         for ((place, _, joining, append), permit) in held.into_iter().zip(permits) {
             match permit.map(|permit| Append { permit: Some(permit), ..append }) {
                 Ok(append) => awaited.push_back((place, client.shard.append(joining.target, append).await)),
-                Err(error) => response.responses[place.0].partition_responses[place.1].error_code = error.code(),
+                Err(error) => {
+                    let told = &mut response.responses[place.0].partition_responses[place.1];
+                    (told.error_code, told.error_message) = (error.code(), why_not_permitted(error).map(Into::into));
+                }
             }
         }
     }
@@ -172,6 +175,15 @@ async fn permit<R: Runtime>(
     let who = Enlistment { transactional_id: id.to_string(), producer, adds };
     let permits = client.shard.permit(&who, &Vec::from_iter(wanted.into_iter().map(|(_, joining)| joining))).await;
     permits.into_iter().map(|permit| permit.map_err(translate)).collect()
+}
+
+fn why_not_permitted(error: ResponseError) -> Option<&'static str> {
+    match error {
+        InvalidTxnState | TransactionAbortable => Some("The partition is not part of an open transaction."),
+        InvalidProducerIdMapping => Some("A batch's producer id is not that of the transactional id."),
+        NotEnoughReplicas => Some("The transaction's coordinator cannot check the write at the moment."),
+        _ => None,
+    }
 }
 
 fn add_leader_hints<R: Runtime>(client: &Client<R>, response: &mut ProduceResponse, version: i16) {

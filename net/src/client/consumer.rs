@@ -1,5 +1,6 @@
 //! Reads partitions of one topic, outside any group. Like Java's by default, it also reads aborted transactions.
 
+use std::collections::BTreeSet;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use quoll_io::runtime::{Instant, Runtime};
 use quoll_wire::batch::{self, Header, Record};
 use quoll_wire::messages::FetchRequest;
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use quoll_wire::messages::fetch_response::PartitionData;
 
 use super::{Cluster, Error, Offsets};
 
@@ -23,13 +25,28 @@ pub struct Consumer<'a, R: Runtime> {
     topic: &'a str,
     /// The next offset of each partition that is being read.
     pub positions: Offsets,
+    /// Leaves aborted transactions out, and waits at an open one.
+    pub reads_committed: bool,
     polls: usize,
     is_idle: bool,
 }
 
+struct Fetched {
+    batches: Bytes,
+    /// The producer id and first offset of each aborted transaction among them.
+    aborted: BTreeSet<(i64, i64)>,
+}
+
+impl Fetched {
+    fn of(partition: PartitionData) -> Self {
+        let aborted = partition.aborted_transactions.iter().flatten().map(|it| (it.producer_id.0, it.first_offset));
+        Self { aborted: aborted.collect(), batches: partition.records.unwrap_or_default() }
+    }
+}
+
 impl<'a, R: Runtime> Consumer<'a, R> {
     pub fn new(cluster: &'a Cluster<R>, topic: &'a str, positions: Offsets) -> Self {
-        Self { cluster, topic, positions, polls: 0, is_idle: false }
+        Self { cluster, topic, positions, reads_committed: false, polls: 0, is_idle: false }
     }
 
     /// Fetches once from each leader, and shows `visit` the new records with their partitions.
@@ -40,10 +57,10 @@ impl<'a, R: Runtime> Consumer<'a, R> {
     ) -> Result<(), Error> {
         let fetched = self.fetch(deadline).await?;
         self.polls += 1;
-        self.is_idle = fetched.iter().all(|(_, batches)| batches.is_empty());
-        for (partition, batches) in fetched {
+        self.is_idle = fetched.iter().all(|(_, fetched)| fetched.batches.is_empty());
+        for (partition, fetched) in fetched {
             let position = self.positions.get_mut(&partition).expect("only what was asked for is kept");
-            match read(batches, position, |record| visit(partition, record)) {
+            match read(fetched, position, |record| visit(partition, record)) {
                 Ok(ControlFlow::Continue(())) => {}
                 Ok(ControlFlow::Break(())) => break,
                 Err(reason) => return Err(Error::Unreadable { partition, offset: *position, reason }),
@@ -52,7 +69,7 @@ impl<'a, R: Runtime> Consumer<'a, R> {
         Ok(())
     }
 
-    async fn fetch(&self, deadline: Instant) -> Result<Vec<(usize, Bytes)>, Error> {
+    async fn fetch(&self, deadline: Instant) -> Result<Vec<(usize, Fetched)>, Error> {
         let (cluster, wanted) = (self.cluster, self.positions.keys().copied().collect());
         let wait = if self.is_idle { IDLE_WAIT } else { Duration::ZERO };
         let fetched = cluster.ask_leaders(self.topic, wanted, deadline, async |connection, topic, led| {
@@ -70,13 +87,16 @@ impl<'a, R: Runtime> Consumer<'a, R> {
             let request = FetchRequest::default()
                 .with_max_wait_ms(wait.as_millis() as i32)
                 .with_min_bytes(1)
+                .with_isolation_level(self.reads_committed.into())
                 .with_max_bytes(MAX_BYTES)
                 .with_topics(vec![wanted]);
             let response = connection.send(&request, cluster.attempt_deadline() + wait).await?;
             Error::check(response.error_code, None)?;
-            let told = response.responses.into_iter().flat_map(|topic| topic.partitions).map(|it| {
-                (it.partition_index, Error::check(it.error_code, None).map(|()| it.records.unwrap_or_default()))
-            });
+            let told = response
+                .responses
+                .into_iter()
+                .flat_map(|topic| topic.partitions)
+                .map(|it| (it.partition_index, Error::check(it.error_code, None).map(|()| Fetched::of(it))));
             Ok(told.collect())
         });
         Ok(fetched.await?.into_iter().collect())
@@ -84,7 +104,7 @@ impl<'a, R: Runtime> Consumer<'a, R> {
 }
 
 fn read(
-    batches: Bytes,
+    Fetched { batches, mut aborted }: Fetched,
     position: &mut i64,
     mut visit: impl FnMut(Record<'_>) -> ControlFlow<()>,
 ) -> Result<ControlFlow<()>, String> {
@@ -99,7 +119,10 @@ fn read(
         let header =
             Header::of(&batch).filter(|_| batch::is_intact(&batch)).ok_or("the batch does not match its CRC")?;
         let mut flow = ControlFlow::Continue(());
-        if !header.is_control() {
+        let begun = (header.producer_id(), i64::MIN)..=(header.producer_id(), header.base_offset());
+        if header.is_control() {
+            aborted.extract_if(begun, |_| true).for_each(drop);
+        } else if !header.is_transactional() || aborted.range(begun).next().is_none() {
             let show = |record: Record<'_>| {
                 if record.offset >= *position {
                     *position = record.offset.saturating_add(1);
@@ -139,7 +162,8 @@ mod tests {
             offsets.push(record.offset);
             ControlFlow::Continue(())
         };
-        read(batches.into(), &mut position, note).map(|_| (offsets, position))
+        read(Fetched { batches: batches.into(), aborted: BTreeSet::new() }, &mut position, note)
+            .map(|_| (offsets, position))
     }
 
     #[test]

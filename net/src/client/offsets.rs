@@ -21,6 +21,8 @@ pub type Offsets = BTreeMap<usize, i64>;
 pub enum Position {
     Earliest,
     Latest,
+    /// Where the oldest open transaction starts, or else the end.
+    Stable,
     /// Or the nearer end of the partition, if it has no such offset.
     Offset(i64),
     /// The first record from these milliseconds since 1970 on, or else the end.
@@ -35,10 +37,11 @@ impl<R: Runtime> Cluster<R> {
         position: Position,
         deadline: Instant,
     ) -> Result<Offsets, Error> {
-        let list = |timestamp| self.list_offsets(topic, partitions.clone(), timestamp, deadline);
+        let list =
+            |timestamp| self.list_offsets(topic, partitions.clone(), timestamp, position == Position::Stable, deadline);
         match position {
             Position::Earliest => list(EARLIEST).await,
-            Position::Latest => list(LATEST).await,
+            Position::Latest | Position::Stable => list(LATEST).await,
             Position::Offset(offset) => {
                 self.clamp(topic, partitions.iter().map(|&index| (index, offset)).collect(), deadline).await
             }
@@ -53,7 +56,7 @@ impl<R: Runtime> Cluster<R> {
 
     /// Moves each offset that lies outside its partition to the nearer end.
     pub async fn clamp(&self, topic: &str, offsets: Offsets, deadline: Instant) -> Result<Offsets, Error> {
-        let list = |timestamp| self.list_offsets(topic, offsets.keys().copied().collect(), timestamp, deadline);
+        let list = |timestamp| self.list_offsets(topic, offsets.keys().copied().collect(), timestamp, false, deadline);
         let (starts, ends) = (list(EARLIEST).await?, list(LATEST).await?);
         Ok(offsets.iter().map(|(index, offset)| (*index, starts[index].max(ends[index].min(*offset)))).collect())
     }
@@ -78,7 +81,7 @@ impl<R: Runtime> Cluster<R> {
             };
             pause_or_give_up::<R>(error, deadline).await?;
         };
-        self.list_offsets(name, (first..count).collect(), LATEST, deadline).await.map(|_| count)
+        self.list_offsets(name, (first..count).collect(), LATEST, false, deadline).await.map(|_| count)
     }
 
     async fn list_offsets(
@@ -86,6 +89,7 @@ impl<R: Runtime> Cluster<R> {
         name: &str,
         partitions: BTreeSet<usize>,
         timestamp: i64,
+        reads_committed: bool,
         deadline: Instant,
     ) -> Result<Offsets, Error> {
         self.ask_leaders(name, partitions, deadline, async |connection, topic, led| {
@@ -95,6 +99,7 @@ impl<R: Runtime> Cluster<R> {
             let wanted = ListOffsetsTopic::default().with_name(topic.name.clone()).with_partitions(wanted.collect());
             let request = ListOffsetsRequest::default()
                 .with_replica_id(NOT_A_REPLICA.into())
+                .with_isolation_level(reads_committed.into())
                 .with_timeout_ms(ms_until::<R>(self.attempt_deadline()))
                 .with_topics(vec![wanted]);
             let response = connection.send(&request, self.attempt_deadline()).await?;

@@ -127,4 +127,46 @@ DIFFERENCES = [
         "A session ends with its connection, so no other shard needs it. Clients open a new one when they reconnect.",
         case="test_a_session_on_another_connection",
     ),
+    Difference(
+        "InitProducerId/*",
+        "Quoll waits for the last transaction's markers, which spares the client a pause and a retry.",
+        case="test_the_first_answer_to_a_start_that_aborts",
+        values=((51, 0), (-1, "<id>"), (-1, 2)),
+    ),
+    Difference(
+        "EndTxn/error_code",
+        "Kafka aborts the open transaction before it looks at the caller's epoch. A fenced producer should do no harm.",
+        case="test_a_stale_bump_during_a_transaction",
+        values=((90, 0),),
+    ),
+    Difference(
+        "Fetch/*/aborted_transactions",
+        "A consumer has no use for an aborted transaction of which it gets neither a batch nor the marker.",
+        case="test_an_aborted_transaction_around_the_batches_read",
+    ),
+    Difference(
+        "DescribeProducers/*/error_message",
+        "Quoll explains every refusal. Kafka does so only if the whole topic is unknown.",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "ListTransactions/transaction_states",
+        "A regex is matched against bytes unless it needs Unicode, whose tables are large.",
+        case="test_a_dot_for_a_letter_of_two_bytes",
+    ),
+    Difference(
+        "TransactionLogValue/transaction_partitions",
+        "Kafka has two ways to say that there are none, and reads both.",
+        values=((None, []),),
+    ),
+    Difference(
+        "TransactionLogValue/previous_producer_id",
+        "Quoll keeps the previous id in a tagged field of its own, together with its epoch.",
+        values=(("<id>", -1),),
+    ),
+    Difference(
+        "TransactionLogValue/client_transaction_version",
+        "Quoll goes by each request's version, and stores none.",
+        values=((2, 0),),
+    ),
 ]

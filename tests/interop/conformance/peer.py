@@ -17,7 +17,7 @@ from harness.raw import RawClient, Topic
 UNKNOWN_ID = UUID(int=0xABCDEF)
 # A list of structures that have one of these fields becomes a table keyed by it.
 KEYS = ("group_id", "member_id", "api_key", "node_id", "broker_id", "name", "topic", "topic_id")
-KEYS += ("partition_index", "partition", "index")
+KEYS += ("partition_index", "partition", "index", "transactional_id")
 END_OF_MEMBER_ID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 # What depends on a broker's own files.
 MEASURES = ("log_dir", "partition_size", "total_bytes", "usable_bytes")
@@ -120,9 +120,9 @@ class Peer(RawClient):
         # Kafka draws one at random.
         if field == "controller_id" and value in self.broker.nodes:
             return "<a broker>"
-        if (field == "producer_id" and value >= 0) or (field == "session_id" and value != 0):
+        if (field.endswith("producer_id") and value >= 0) or (field == "session_id" and value != 0):
             return "<id>"
-        if field.endswith(("timestamp", "time_ms")) and is_now(value):
+        if field.endswith(("timestamp", "timestamp_ms", "time_ms")) and is_now(value):
             return "<now>"
         return value
 

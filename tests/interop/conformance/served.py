@@ -36,6 +36,14 @@ SERVED = {
     "DescribeLogDirs": range(1, 5),
     "ElectLeaders": range(3),
     "DescribeQuorum": range(3),
+    "AddPartitionsToTxn": range(4),
+    "AddOffsetsToTxn": range(5),
+    "EndTxn": range(6),
+    "TxnOffsetCommit": range(6),
+    "WriteTxnMarkers": range(1, 2),
+    "DescribeProducers": range(1),
+    "DescribeTransactions": range(1),
+    "ListTransactions": range(3),
 }
 # Older versions that Kafka 4 has dropped. Their cases run on Quoll alone.
 OLDEST = {"DescribeConfigs": 0, "OffsetCommit": 1}

@@ -53,9 +53,10 @@ def test_the_feature_level_is_supported_and_finalized(peer, version, ours):
 
 
 @versions("ApiVersions", 3)
-def test_the_group_version_offers_consumer_groups(peer, version):
+@table("name, level", {"KIP-848": ("group.version", 1), "KIP-890": ("transaction.version", 2)})
+def test_feature_levels_offer_the_newer_protocols(peer, version, name, level):
     finalized = peer.call("ApiVersions", version, **SOFTWARE).finalized_features
-    assert [each.max_version_level for each in finalized if each.name == "group.version"] == [1]
+    assert [each.max_version_level for each in finalized if each.name == name] == [level]
 
 
 def test_a_newer_version_is_answered_in_the_oldest_layout(peer):

@@ -1,4 +1,4 @@
-"""Retention, compaction and compression.type, on brokers that look for work often."""
+"""Retention, compaction, compression.type and the expiry of transactional ids, on brokers that look for work often."""
 
 import re
 import time
@@ -10,8 +10,10 @@ from harness import errors
 from harness.batches import CODECS, DELETE_HORIZON, T0, batch, record
 from harness.connection import eventually
 from harness.raw import EARLIEST, LATEST, RawClient, records_of
+from harness.transactions import ABORT, COMMIT, Transactor, outline
 
 SETTINGS = {"log.cleaner.backoff.ms": 100, "log.retention.check.interval.ms": 100, "log.initial.task.delay.ms": 100}
+SETTINGS |= {"transactional.id.expiration.ms": 4000, "transaction.remove.expired.transaction.cleanup.interval.ms": 100}
 COMPACTED = {"cleanup.policy": "compact", "segment.ms": "500", "min.cleanable.dirty.ratio": "0"}
 
 
@@ -34,6 +36,12 @@ def contents(raw, topic):
 def close_segment(raw, topic, key):
     """Kafka closes a segment only when a later record arrives."""
     raw.produce(topic, batch(record(b"", key, timestamp=int(time.time() * 1000))))
+
+
+def remains(raw, topic):
+    """The values and markers, apart from the records that close segments."""
+    close_segment(raw, topic, b"end")
+    return [each for each in outline(raw, topic) if each != b""]
 
 
 @pytest.mark.parametrize("codec", CODECS)
@@ -64,6 +72,41 @@ def test_a_tombstone_goes_after_its_time(raw, name):
         return all(key != b"a" for _, key, _ in contents(raw, topic))
 
     eventually(is_gone, "the tombstone to go")
+
+
+def test_compaction_drops_what_was_aborted_and_stops_at_what_is_open(raw, name):
+    topic, producer = raw.create(name, configs=COMPACTED), Transactor.started(raw, name)
+    for value, commits in (b"kept", COMMIT), (b"aborted", ABORT):
+        producer.write(topic, record(value, b"a"))
+        producer.finish(commits)
+    eventually(lambda: remains(raw, topic) == [b"kept", COMMIT, ABORT], "compaction", pause=0.1)
+
+    # The plain topic shows when the same writes would have been compacted.
+    plain = raw.create(f"{name}-plain", configs=COMPACTED)
+    producer.write(topic, record(b"open", b"a"))
+    raw.produce(plain, batch(record(b"kept", b"a"), record(b"open", b"a")))
+    eventually(lambda: remains(raw, topic) and remains(raw, plain) == [b"open"], "compaction", pause=0.6)
+    assert remains(raw, topic) == [b"kept", COMMIT, ABORT, b"open"]
+
+
+def test_a_marker_goes_some_time_after_its_records(raw, name):
+    topic = raw.create(name, configs=COMPACTED | {"delete.retention.ms": "100"})
+    producer = Transactor.started(raw, name)
+    for key, value, commits in (b"a", b"old", COMMIT), (b"b", b"aborted", ABORT), (b"a", b"new", COMMIT):
+        producer.write(topic, record(value, key))
+        producer.finish(commits)
+    eventually(lambda: remains(raw, topic) == [b"new", COMMIT], "the markers to go", pause=0.1)
+
+
+def test_an_idle_transactional_id_expires(raw, name):
+    topic, busy = raw.create(name), Transactor.started(raw, f"{name}-busy")
+    busy.write(topic)
+    idle = Transactor.started(raw, name)
+    eventually(lambda: idle.describe().error_code == errors.TRANSACTIONAL_ID_NOT_FOUND, "the expiry", pause=0.1)
+    assert idle.add(topic) == [errors.INVALID_PRODUCER_ID_MAPPING]
+    again = Transactor.started(raw, name)
+    assert (again.id != idle.id, again.epoch) == (True, 0)
+    busy.finish(COMMIT)
 
 
 @pytest.mark.parametrize("policy", ["delete", "compact,delete"])

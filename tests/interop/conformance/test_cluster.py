@@ -10,6 +10,7 @@ from harness.batches import batch
 from harness.cluster import IDS, Cluster, assigned, await_brokers, await_layout, await_on, create_topic, rack
 from harness.groups import Group
 from harness.raw import BROKER, EARLIEST, LATEST, QUORUM, TOPIC, UNCLEAN, RawClient, new_topic, offsets_of
+from harness.transactions import ABORT, COMMIT, READ_COMMITTED, Transactor, coordinator_of
 
 # Node 1 leads partition 0, follows in partition 1, and has no part in partition 2.
 LAYOUT = [(1, 3), (2, 1), (3, 2)]
@@ -270,6 +271,27 @@ def without_node_3(peer):
     finally:
         nodes[3].start()
         await_brokers(nodes.values())
+
+
+def test_a_transaction_across_nodes(peer):
+    def stable(raw, index):
+        found = raw.fetch(topic, index=index, request=READ_COMMITTED)
+        return found.last_stable_offset, [each.first_offset for each in found.aborted_transactions or []]
+
+    topic, name = create(peer), peer.name()
+    with peer.unrecorded():
+        home = coordinator_of(peer, name)
+    producer = Transactor.started(peer.another(home), name, protocol=2)
+    stranger = producer.but(raw=peer.another(home % len(IDS) + 1))
+    codes = [stranger.init(), *stranger.add(topic), stranger.describe().error_code]
+    assert codes == [errors.NOT_COORDINATOR] * 3
+    for decision in ABORT, COMMIT:
+        for index, ids in enumerate(LAYOUT):
+            producer.but(raw=peer.another(ids[0])).write(topic, index=index)
+        producer.finish(decision)
+    await_on([peer.broker], lambda raw: stable(raw, FOLLOWED)[0] == 4, "the follower to have the markers")
+    assert [stable(peer, index) for index in (LED, FOLLOWED)] == [(4, [0])] * 2
+    assert [peer.producers(topic, index).error_code for index in (LED, FOREIGN)] == [0, 6]
 
 
 def test_with_a_node_down(peer):

@@ -15,6 +15,7 @@ from harness.broker import quoll_binary
 from harness.connection import eventually
 from harness.groups import Group
 from harness.raw import RawClient, records_of
+from harness.transactions import Transactor
 
 
 class Shell:
@@ -118,20 +119,15 @@ def test_every_codec_is_read_and_a_terminal_is_spared(shell, raw, name):
         assert user.readline() == rb"\r=\u{1b}[2J\xff\n" + b"\n"
 
 
-def test_the_markers_of_transactions_are_skipped(kafka, name):
-    """Only Kafka can write them."""
-    shell = Shell(kafka)
-    shell(f"topic create {name}")
-    # Kafka would want three replicas for it, and expects this many partitions.
-    shell("topic create __transaction_state -p 50 -r 1 -c cleanup.policy=compact")
-    producer = Producer({"bootstrap.servers": kafka.address, "transactional.id": name})
-    producer.init_transactions(30)
-    for value in "ab":
-        producer.begin_transaction()
-        producer.produce(name, value)
-        producer.commit_transaction(30)
-    eventually(lambda: shell.json(f"topic describe {name}")["partitions"][0]["end"] == 4, "both markers")
-    assert shell(f"topic consume {name}") == "a\nb\n"
+def test_transactions_are_read_whole_or_only_if_committed(shell, raw, name):
+    topic, producer = raw.create(name), Transactor.started(raw, name)
+    for value, commits in (b"a", True), (b"b", False), (b"c", True):
+        producer.write(topic, value)
+        producer.finish(commits)
+    producer.write(topic, b"d")
+    assert shell(f"topic consume {name}").split() == ["a", "b", "c", "d"]
+    assert shell(f"topic consume {name} --committed").split() == ["a", "c"]
+    assert shell(f"topic consume {name} --committed --from 3").split() == ["c"]
 
 
 def test_each_kind_of_reset(shell, raw, name):

@@ -8,7 +8,7 @@ from conformance.members import Member, new_group
 from conformance.own_brokers import broker, kafka  # noqa: F401
 from conformance.served import table, versions
 from harness import errors
-from harness.codec import Message, Reader
+from harness.codec import Message, decode_record
 from harness.connection import eventually
 from harness.groups import OFFSETS_TOPIC, assigned_partitions, subscription
 from harness.raw import Topic
@@ -20,8 +20,6 @@ SETTINGS = {
     "group.consumer.max.size": 2,
 }
 LEAVING, AWAY = -1, -2
-# What Quoll adds to a record.
-OWN_TAG = 10_000
 
 
 class Consumer:
@@ -268,8 +266,8 @@ def test_the_records_are_in_kafkas_format(peer):
 
     def stored(kind, **names):
         key = Message(f"ConsumerGroup{kind}Key", 0)
-        value = Reader(last[struct.pack(">h", key.schema["apiKey"]) + key.encode(names | {"group_id": old.group.name})])
-        return Message(f"ConsumerGroup{kind}Value", *value.unpack(">h"), ignored_tags=[OWN_TAG]).decode(value)
+        value = last[struct.pack(">h", key.schema["apiKey"]) + key.encode(names | {"group_id": old.group.name})]
+        return decode_record(f"ConsumerGroup{kind}Value", value)
 
     assert stored("Metadata").epoch == 2
     peer.record("Record", stored("TargetAssignmentMetadata"))

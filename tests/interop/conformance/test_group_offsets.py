@@ -154,13 +154,6 @@ def test_version_1_of_a_commit(quoll):
         assert raw.is_closed()
 
 
-def test_a_transaction_has_no_coordinator(quoll):
-    with RawClient(quoll.port) as raw:
-        found = raw.call("FindCoordinator", 3, key="id", key_type=1)
-    assert found.error_code == errors.TRANSACTIONAL_ID_AUTHORIZATION_FAILED
-    assert "no transactions" in found.error_message
-
-
 def test_repeats_are_answered_once(quoll):
     with RawClient(quoll.port) as raw:
         group = Group(raw, "repeats")

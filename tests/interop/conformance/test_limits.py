@@ -7,7 +7,7 @@ import pytest
 
 from conformance.served import table
 from harness import errors
-from harness.batches import TRANSACTIONAL, batch, compress, record
+from harness.batches import batch, compress, record
 from harness.broker import Broker
 from harness.raw import RawClient, new_topic, offsets_of
 
@@ -72,9 +72,3 @@ def test_the_size_of_a_topics_settings(raw):
     configs = {f"{side}.replication.throttled.replicas": ",".join(["0:1"] * 5000) for side in ("leader", "follower")}
     (answer,) = raw.call("CreateTopics", 7, topics=[new_topic("wordy", configs=configs)]).topics
     assert (answer.error_code, "32768 bytes" in answer.error_message) == (errors.INVALID_CONFIG, True)
-
-
-def test_transactions_are_refused(raw, topic):
-    assert raw.call("InitProducerId", 4, transactional_id="t").error_code == errors.NOT_COORDINATOR
-    sent = batch(record(key=b"k"), flags=TRANSACTIONAL, producer_id=1, producer_epoch=0, base_sequence=0)
-    assert raw.produce(topic, sent).error_code == errors.TRANSACTIONAL_ID_AUTHORIZATION_FAILED

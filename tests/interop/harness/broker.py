@@ -53,6 +53,10 @@ class Broker:
             "offsets.topic.replication.factor": 1,
             "offsets.topic.num.partitions": 3,
             "group.initial.rebalance.delay.ms": 0,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 3,
+            "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
             **(settings or {}),
         }
         self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))

@@ -32,6 +32,7 @@ class Cluster:
                 "node.id": each,
                 "broker.rack": rack(each),
                 "controller.quorum.voters": ",".join(f"{voter}@127.0.0.1:{ports[voter][1]}" for voter in IDS),
+                "transaction.state.log.replication.factor": len(IDS),
             }
             if kind == "kafka":
                 # Quoll's default.
@@ -70,6 +71,16 @@ def await_on(nodes, condition, what):
     for node in nodes:
         with RawClient(node.port) as raw:
             eventually(lambda: condition(raw), f"{what} on node {node.id}", seconds=60)
+
+
+def await_in_sync(nodes):
+    """Waits until every partition has all its replicas in sync."""
+
+    def is_whole(raw):
+        partitions = [each for topic in raw.call("Metadata", 12, topics=None).topics for each in topic.partitions]
+        return all(len(each.isr_nodes) == len(each.replica_nodes) for each in partitions)
+
+    await_on(nodes, is_whole, "all replicas to be in sync")
 
 
 def await_brokers(nodes):

@@ -15,6 +15,8 @@ import zipfile
 from harness.paths import kafka_jar
 
 NO_ID = uuid.UUID(int=0)
+# What Quoll adds to the records of its coordinators. Kafka passes over it.
+OWN_TAG = 10_000
 FORMATS = {
     "bool": ">?",
     "int8": ">b",
@@ -65,8 +67,8 @@ def uvarint(value):
 
 @functools.cache
 def schema(name):
-    is_of_a_record = name.endswith(("Key", "Value"))
-    with zipfile.ZipFile(kafka_jar("group-coordinator" if is_of_a_record else "clients")) as jar:
+    coordinator = "transaction-coordinator" if name.startswith("TransactionLog") else "group-coordinator"
+    with zipfile.ZipFile(kafka_jar(coordinator if name.endswith(("Key", "Value")) else "clients")) as jar:
         text = jar.read(f"common/message/{name}.json").decode()
     return json.loads(re.sub(r"(?m)^\s*//.*", "", text))
 
@@ -83,6 +85,14 @@ def covers(versions, version):
         return version >= int(versions[:-1])
     first, _, last = versions.partition("-")
     return int(first) <= version <= int(last or first)
+
+
+def decode_record(name, data):
+    """A coordinator's key or value, which starts with its version."""
+    reader = Reader(data)
+    decoded = Message(name, *reader.unpack(">h"), ignored_tags=[OWN_TAG]).decode(reader)
+    assert not reader.read(), f"bytes follow the {name}"
+    return decoded
 
 
 class Message:
@@ -103,7 +113,7 @@ class Message:
         return self._decode_struct(self.schema["fields"], reader)
 
     def _present(self, fields):
-        return [field for field in fields if covers(field["versions"], self.version)]
+        return [field for field in fields if covers(field.get("versions") or field["taggedVersions"], self.version)]
 
     def _is_tagged(self, field):
         return covers(field.get("taggedVersions", "none"), self.version)

@@ -64,10 +64,10 @@ class Group:
         answer = self.raw.call("OffsetCommit", version, group_id=self.name, topics=topics, **fields)
         return answer.topics[0].partitions[0].error_code
 
-    def fetch(self, topic=None, indexes=(0,), version=7):
+    def fetch(self, topic=None, indexes=(0,), version=7, **fields):
         """The partitions of all topics, in one list."""
         asked = {"group_id": self.name, "topics": topic and [{"name": topic.name, "partition_indexes": indexes}]}
-        answer = self.raw.call("OffsetFetch", version, groups=[asked], **asked)
+        answer = self.raw.call("OffsetFetch", version, groups=[asked], **asked, **fields)
         return [each for found in (answer.groups[0] if version >= 8 else answer).topics for each in found.partitions]
 
     def offsets(self):

@@ -1,5 +1,6 @@
 """Shorthand for the raw requests that most tests need."""
 
+import contextlib
 from dataclasses import dataclass
 from uuid import UUID
 
@@ -60,6 +61,10 @@ def offsets_of(partition):
 
 
 class RawClient(Connection):
+    def unrecorded(self):
+        """For requests whose number depends on timing. A client that keeps a transcript leaves them out."""
+        return contextlib.nullcontext()
+
     def create(self, name, partitions=1, configs=None):
         request = new_topic(name, partitions, configs=configs)
         (created,) = self.call("CreateTopics", 7, topics=[request]).topics
@@ -86,9 +91,9 @@ class RawClient(Connection):
         (topic,) = self.call("Metadata", version, **request).topics
         return topic
 
-    def produce(self, topic, records, version=11, index=0, acks=-1):
+    def produce(self, topic, records, version=11, index=0, acks=-1, **fields):
         data = [topic.writes({index: records})]
-        answer = self.call("Produce", version, acks=acks, timeout_ms=10_000, topic_data=data)
+        answer = self.call("Produce", version, acks=acks, timeout_ms=10_000, topic_data=data, **fields)
         ((partition,),) = (each.partition_responses for each in answer.responses)
         return partition
 
@@ -151,6 +156,11 @@ class RawClient(Connection):
             return answer.error_code == 0 and answer
 
         return eventually(granted, "a producer id").producer_id
+
+    def producers(self, topic, index=0):
+        answer = self.call("DescribeProducers", 0, topics=[{"name": topic.name, "partition_indexes": [index]}])
+        ((partition,),) = (each.partitions for each in answer.topics)
+        return partition
 
     def stored_batches(self, topic, index=0):
         batches, offset = [], 0
