@@ -10,7 +10,8 @@ from harness.batches import batch
 from harness.broker import QUICK_JVM
 from harness.cluster import IDS, Cluster, await_brokers, await_layout, await_on, create_topic
 from harness.paths import kafka_classpath
-from harness.raw import BROKER, TOPIC, RawClient
+from harness.raw import BROKER, LATEST, TOPIC, RawClient
+from harness.transactions import READ_COMMITTED, Transactor, coordinator_of
 
 TOOLS = "org.apache.kafka.tools."
 
@@ -129,3 +130,22 @@ def test_groups(tool, cluster, name):
     assert tool("consumer.ConsoleConsumer", consume).split() == ["b", "c"]
     assert name in groups("--list").split()
     assert "successful" in groups(f"--delete --group {name}")
+
+
+def test_transactions(tool, cluster, name):
+    def rows(arguments):
+        return [line.split() for line in tool("TransactionsCommand", arguments).splitlines()[1:]]
+
+    with RawClient(cluster.nodes[1].port) as raw:
+        home = coordinator_of(raw, name)
+    topic, partition = create_topic(cluster.nodes, name, [(home,)]), f"--topic {name} --partition 0"
+    with RawClient(cluster.nodes[home].port) as raw:
+        producer = Transactor.started(raw, name)
+        producer.write(topic)
+        assert rows("list") == [[name, str(home), str(producer.id), "Ongoing"]]
+        (described,) = rows(f"describe --transactional-id {name}")
+        assert (described[4:6], described[-1]) == (["Ongoing", "600000"], f"{name}-0")
+        assert [(row[0], row[-1]) for row in rows(f"describe-producers {partition}")] == [(str(producer.id), "0")]
+        assert rows(f"find-hanging --topic {name}") == []
+        rows(f"abort {partition} --start-offset 0")
+        assert raw.list_offset(topic, LATEST, **READ_COMMITTED).offset == 2

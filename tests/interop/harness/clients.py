@@ -95,7 +95,7 @@ class Kind:
 
 KINDS = {
     "java": Kind(java),
-    "confluent-kafka": Kind(python("confluent_driver.py")),
+    "confluent-kafka": Kind(python("confluent_driver.py"), ("offsets failover",)),
     "kcat": Kind(kcat, ("create", "delete", "timestamps", "empty bytes")),
     "kafka-python": Kind(python("kafka_python_driver.py"), ("null headers", "cooperative")),
     "franz-go": Kind(go("franz")),

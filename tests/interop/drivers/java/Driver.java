@@ -41,6 +41,11 @@ public final class Driver {
                 SETTINGS.put("client.rack", args.get(0));
                 consume(args.get(1), Integer.parseInt(args.get(2)), numbersFrom(3, args));
             }
+            case "committed" -> {
+                SETTINGS.put("isolation.level", "read_committed");
+                consume(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
+            }
+            case "teller" -> teller(args.get(0), args.get(1), args.get(2));
             case "member" -> member(args.get(0), args.get(1), args.get(2));
             case "offsets" -> offsets(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
             default -> throw new IllegalArgumentException("unknown command " + line[1]);
@@ -125,16 +130,63 @@ public final class Driver {
             SETTINGS.putAll(Map.of("partition.assignment.strategy", assignor.getName(), "heartbeat.interval.ms", 500,
                 "session.timeout.ms", 10_000));
         }
-        var input = new FutureTask<>(System.in::readAllBytes);
-        var reader = new Thread(input);
-        reader.setDaemon(true);
-        reader.start();
+        var input = watchInput();
         try (var consumer = consumer()) {
             consumer.subscribe(List.of(topic));
             while (!input.isDone()) {
                 consumer.poll(Duration.ofMillis(100)).forEach(got -> emit(List.of(got.partition(), got.offset())));
             }
         }
+    }
+
+    private static void teller(String id, String orders, String ledger) throws Exception {
+        try (var producer = transactionalProducer(id)) {
+            SETTINGS.putAll(Map.of("group.id", orders, "group.instance.id", id, "auto.offset.reset", "earliest",
+                "enable.auto.commit", false, "isolation.level", "read_committed", "max.poll.records", 1,
+                "heartbeat.interval.ms", 500));
+            var input = watchInput();
+            try (var consumer = consumer()) {
+                consumer.subscribe(List.of(orders));
+                for (int count = 1; !input.isDone(); ) {
+                    var polled = consumer.poll(Duration.ofMillis(100));
+                    for (var order : polled) {
+                        if (count++ % 4 == 0) {
+                            book(producer, ledger, order.value());
+                            producer.sendOffsetsToTransaction(polled.nextOffsets(), consumer.groupMetadata());
+                            producer.abortTransaction();
+                        }
+                        book(producer, ledger, order.value());
+                        producer.sendOffsetsToTransaction(polled.nextOffsets(), consumer.groupMetadata());
+                        producer.commitTransaction();
+                        emit(order.value());
+                    }
+                }
+            }
+        }
+    }
+
+    private static KafkaProducer<String, String> transactionalProducer(String id) {
+        var settings = new HashMap<>(SETTINGS);
+        settings.put("transactional.id", id);
+        var producer = new KafkaProducer<>(settings, new StringSerializer(), new StringSerializer());
+        producer.initTransactions();
+        return producer;
+    }
+
+    private static void book(KafkaProducer<String, String> producer, String ledger, String order) throws Exception {
+        var words = order.split(" ");
+        producer.beginTransaction();
+        producer.send(new ProducerRecord<>(ledger, Integer.valueOf(words[0]), order, "-" + words[2])).get();
+        Thread.sleep(20);
+        producer.send(new ProducerRecord<>(ledger, Integer.valueOf(words[1]), order, words[2])).get();
+    }
+
+    private static Future<?> watchInput() {
+        var input = new FutureTask<>(System.in::readAllBytes);
+        var reader = new Thread(input);
+        reader.setDaemon(true);
+        reader.start();
+        return input;
     }
 
     private static void offsets(String topic, int index, List<Long> times) {

@@ -1,6 +1,8 @@
 """Drives librdkafka through confluent-kafka."""
 
+import itertools
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
@@ -13,6 +15,26 @@ def report_delivery(error, message):
     if error:
         sys.exit(str(error))
     emit([message.partition(), message.offset()])
+
+
+def retried(call, *arguments):
+    """librdkafka leaves it to the caller to repeat a transaction's step."""
+    while True:
+        try:
+            return call(*arguments)
+        except KafkaException as failure:
+            if not failure.args[0].retriable():
+                raise
+
+
+def book(producer, ledger, order):
+    payer, payee, amount, _ = order.split()
+    producer.begin_transaction()
+    producer.produce(ledger, f"-{amount}", order, int(payer))
+    producer.flush()
+    time.sleep(0.02)
+    producer.produce(ledger, amount, order, int(payee))
+    producer.flush()
 
 
 class Driver:
@@ -76,10 +98,35 @@ class Driver:
                 emit([got.partition(), got.offset()])
         consumer.close()
 
+    def committed(self, *arguments):
+        self.settings["isolation.level"] = "read_committed"
+        self.consume(*arguments)
+
+    def teller(self, name, orders, ledger):
+        producer = Producer(self.settings | {"transactional.id": name})
+        retried(producer.init_transactions)
+        member = {"group.id": orders, "group.instance.id": name, "heartbeat.interval.ms": 500}
+        consumer = Consumer(self.settings | member | {"auto.offset.reset": "earliest", "enable.auto.commit": False})
+        # With a callback, partitions move only within poll(), and so between transactions.
+        consumer.subscribe([orders], on_revoke=lambda *_: None)
+        is_wanted, counts = watch_input(), itertools.count(1)
+        while is_wanted():
+            if (got := consumer.poll(0.1)) is None:
+                continue
+            if got.error():
+                raise KafkaException(got.error())
+            order, done = got.value().decode(), [TopicPartition(orders, got.partition(), got.offset() + 1)]
+            for end in [producer.abort_transaction] * (next(counts) % 4 == 0) + [producer.commit_transaction]:
+                book(producer, ledger, order)
+                retried(producer.send_offsets_to_transaction, done, consumer.consumer_group_metadata())
+                retried(end)
+            emit(order)
+        consumer.close()
+
     def offsets(self, topic, partition, *times):
         consumer = self.consumer()
-        for time in times:
-            (found,) = consumer.offsets_for_times([TopicPartition(topic, int(partition), int(time))])
+        for at in times:
+            (found,) = consumer.offsets_for_times([TopicPartition(topic, int(partition), int(at))])
             if found.error:
                 raise KafkaException(found.error)
             emit(found.offset)

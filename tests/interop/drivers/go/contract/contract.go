@@ -22,6 +22,12 @@ type Driver interface {
 	Offsets(topic string, partition int32, times []int64)
 }
 
+// Transactional has the commands that only some drivers have.
+type Transactional interface {
+	Committed(topic string, count int64, offsets []int64)
+	Teller(wanted context.Context, id, orders, ledger string)
+}
+
 // Record is one line of input or output. A header is a name and a value.
 type Record struct {
 	Partition int32        `json:"partition"`
@@ -50,12 +56,11 @@ func Run(driver Driver) {
 	case "consume":
 		driver.Consume(args[0], number(args[1]), numbers(args[2:]))
 	case "member":
-		wanted, leave := context.WithCancel(context.Background())
-		go func() {
-			Must(io.ReadAll(os.Stdin))
-			leave()
-		}()
-		driver.Member(wanted, args[0], args[1], args[2] == "cooperative")
+		driver.Member(watchInput(), args[0], args[1], args[2] == "cooperative")
+	case "committed":
+		driver.(Transactional).Committed(args[0], number(args[1]), numbers(args[2:]))
+	case "teller":
+		driver.(Transactional).Teller(watchInput(), args[0], args[1], args[2])
 	case "offsets":
 		driver.Offsets(args[0], int32(number(args[1])), numbers(args[2:]))
 	default:
@@ -104,6 +109,16 @@ func Text(data []byte) *string {
 		return nil
 	}
 	return new(string(data))
+}
+
+// watchInput ends with standard input.
+func watchInput() context.Context {
+	wanted, leave := context.WithCancel(context.Background())
+	go func() {
+		Must(io.ReadAll(os.Stdin))
+		leave()
+	}()
+	return wanted
 }
 
 func number(text string) int64 { return Must(strconv.ParseInt(text, 10, 64)) }

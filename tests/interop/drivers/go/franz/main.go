@@ -3,6 +3,7 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"time"
 
@@ -28,10 +29,12 @@ type driver struct{}
 
 func main() { Run(driver{}) }
 
-func connect(options ...kgo.Opt) *kgo.Client {
+func withUsual(options ...kgo.Opt) []kgo.Opt {
 	logger := kgo.BasicLogger(os.Stderr, kgo.LogLevelWarn, nil)
-	return Must(kgo.NewClient(append(options, kgo.SeedBrokers(Bootstrap()...), kgo.WithLogger(logger))...))
+	return append(options, kgo.SeedBrokers(Bootstrap()...), kgo.WithLogger(logger))
 }
+
+func connect(options ...kgo.Opt) *kgo.Client { return Must(kgo.NewClient(withUsual(options...)...)) }
 
 func admin() *kadm.Client { return kadm.NewClient(connect()) }
 
@@ -73,11 +76,19 @@ func (driver) Produce(topic, codec string, acks int16) {
 }
 
 func (driver) Consume(topic string, count int64, offsets []int64) {
+	consume(topic, count, offsets, kgo.ReadUncommitted())
+}
+
+func (driver) Committed(topic string, count int64, offsets []int64) {
+	consume(topic, count, offsets, kgo.ReadCommitted())
+}
+
+func consume(topic string, count int64, offsets []int64, level kgo.IsolationLevel) {
 	starts := map[int32]kgo.Offset{}
 	for partition, offset := range offsets {
 		starts[int32(partition)] = kgo.NewOffset().At(offset)
 	}
-	client := connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: starts}))
+	client := connect(kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{topic: starts}), kgo.FetchIsolationLevel(level))
 	defer client.Close()
 	for count > 0 {
 		fetches := client.PollFetches(ctx)
@@ -114,6 +125,41 @@ func (driver) Member(wanted context.Context, group, topic string, cooperative bo
 		}
 		Check(fetches.Err())
 		fetches.EachRecord(func(got *kgo.Record) { Emit([]any{got.Partition, got.Offset}) })
+	}
+}
+
+func (driver) Teller(wanted context.Context, id, orders, ledger string) {
+	session := Must(kgo.NewGroupTransactSession(withUsual(
+		kgo.TransactionalID(id), kgo.RecordPartitioner(kgo.ManualPartitioner()), kgo.DefaultProduceTopic(ledger),
+		kgo.ConsumerGroup(orders), kgo.InstanceID(id), kgo.ConsumeTopics(orders),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()), kgo.HeartbeatInterval(500*time.Millisecond),
+	)...))
+	defer session.Close()
+	// Otherwise its first fetch of offsets would wait for its predecessor's transaction to time out.
+	_, _, err := session.Client().ProducerID(ctx)
+	Check(err)
+	for count := 1; ; count++ {
+		fetches := session.PollRecords(wanted, 1)
+		if wanted.Err() != nil {
+			return
+		}
+		Check(fetches.Err())
+		for _, got := range fetches.Records() {
+			var payer, payee, amount int32
+			Must(fmt.Sscan(string(got.Value), &payer, &payee, &amount))
+			book := func(account, change int32) {
+				entry := &kgo.Record{Partition: account, Key: got.Value, Value: fmt.Append(nil, change)}
+				Check(session.ProduceSync(ctx, entry).FirstErr())
+			}
+			Check(session.Begin())
+			book(payer, -amount)
+			time.Sleep(20 * time.Millisecond)
+			book(payee, amount)
+			// After an abort, the session reads the order again.
+			if Must(session.End(ctx, count%5 != 0)) {
+				Emit(string(got.Value))
+			}
+		}
 	}
 }
 
