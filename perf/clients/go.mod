@@ -1,4 +1,4 @@
-module settle
+module clients
 
 go 1.26.0
 
