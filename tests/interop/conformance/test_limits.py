@@ -10,6 +10,7 @@ from harness import errors
 from harness.batches import batch, compress, record
 from harness.broker import Broker
 from harness.raw import RawClient, new_topic, offsets_of
+from harness.transactions import Transactor
 
 WAIT = {"max_wait_ms": 60_000, "min_bytes": 1}
 SKIPPABLE_ZSTD_FRAME = struct.pack("<II", 0x184D2A50, 0)
@@ -72,3 +73,8 @@ def test_the_size_of_a_topics_settings(raw):
     configs = {f"{side}.replication.throttled.replicas": ",".join(["0:1"] * 5000) for side in ("leader", "follower")}
     (answer,) = raw.call("CreateTopics", 7, topics=[new_topic("wordy", configs=configs)]).topics
     assert (answer.error_code, "32768 bytes" in answer.error_message) == (errors.INVALID_CONFIG, True)
+
+
+def test_the_length_of_a_transactional_id(raw):
+    codes = [Transactor.loaded(raw, "x" * length).init() for length in (32_767, 32_768)]
+    assert codes == [errors.NONE, errors.INVALID_REQUEST]
