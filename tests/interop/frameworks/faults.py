@@ -3,6 +3,7 @@
 import contextlib
 
 from frameworks.jvm import await_that
+from frameworks.traffic import Reader
 from harness.cluster import IDS, await_on
 from harness.raw import RawClient
 
@@ -34,3 +35,9 @@ def await_progress(jvm, output, sent):
     """Waits until `output()` is longer than what has been `sent` by now, so some of it was sent later."""
     count = len(sent)
     jvm.await_that(lambda: len(output()) > count, f"more than {count} results")
+
+
+def await_written(jvm, cluster, topic, value):
+    """Waits until `value` is in the log, committed or not."""
+    with Reader(cluster, topic, len(LAYOUT), "read_uncommitted") as written:
+        jvm.await_that(lambda: value in written.values(), f"{value} to be written")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from frameworks.faults import LAYOUT, TRANSACTIONS_TOPIC, await_progress, leader_killed
+from frameworks.faults import LAYOUT, TRANSACTIONS_TOPIC, await_progress, await_written, leader_killed
 from frameworks.jvm import Jvm, built
 from frameworks.traffic import Reader, flowing, read_all, texts, writer
 from harness.cluster import create_topic
@@ -40,11 +40,13 @@ def test_a_job_restores_after_a_broker_is_killed(cluster, job, tmp_path):
         producer.produce("events", f"{number % KEYS} {number}", str(number % KEYS))
 
     def hang():
-        """Returns a complete checkpoint whose transaction is still open. Only the restored job can commit it."""
+        """Leaves two transactions open. The restored job must commit the checkpoint's, and abort the later one."""
         earlier = len(job.said("hanging after"))
         (tmp_path / "hang").touch()
-        (checkpoint,) = job.await_that(lambda: job.said("hanging after")[earlier:], "the job to hang")
+        (line,) = job.await_that(lambda: job.said("hanging after")[earlier:], "the job to hang")
+        checkpoint, result = line.split(" ", 1)
         job.await_that(lambda: any(tmp_path.glob(f"state/*/chk-{checkpoint}/_metadata")), "the checkpoint")
+        await_written(job, cluster, "counted", result)
         return checkpoint
 
     checkpoints = []

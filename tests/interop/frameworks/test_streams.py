@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from frameworks.faults import LAYOUT, TRANSACTIONS_TOPIC, await_progress, leader_killed
+from frameworks.faults import LAYOUT, TRANSACTIONS_TOPIC, await_progress, await_written, leader_killed
 from frameworks.jvm import Jvm, built
 from frameworks.traffic import Reader, by_key, flowing, read_all, texts, writer
 from harness.batches import T0
@@ -59,8 +59,7 @@ def test_a_join_and_a_windowed_count_stay_exact(cluster, app, tmp_path):
         """Returns a result that is in the log and will never be committed."""
         (tmp_path / "hang").touch()
         (result,) = app.await_that(lambda: app.said("hanging after"), "the application to hang")
-        with Reader(cluster, "joined", len(LAYOUT), "read_uncommitted") as written:
-            app.await_that(lambda: result in written.values(), "the uncommitted result")
+        await_written(app, cluster, "joined", result)
         app.kill()
         (tmp_path / "hang").unlink()
         return result

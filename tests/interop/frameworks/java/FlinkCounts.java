@@ -1,7 +1,7 @@
 import java.nio.file.Files;
 import java.nio.file.Path;
 import org.apache.flink.api.common.eventtime.WatermarkStrategy;
-import org.apache.flink.api.common.functions.MapFunction;
+import org.apache.flink.api.common.functions.FlatMapFunction;
 import org.apache.flink.api.common.serialization.SimpleStringSchema;
 import org.apache.flink.api.common.state.CheckpointListener;
 import org.apache.flink.api.common.state.ValueState;
@@ -15,13 +15,14 @@ import org.apache.flink.runtime.state.FunctionInitializationContext;
 import org.apache.flink.runtime.state.FunctionSnapshotContext;
 import org.apache.flink.streaming.api.checkpoint.CheckpointedFunction;
 import org.apache.flink.streaming.api.environment.StreamExecutionEnvironment;
+import org.apache.flink.util.Collector;
 import org.apache.flink.util.ParameterTool;
 
 /**
  * Copies "KEY NUMBER" from one topic to another, and adds how often it has seen that key.
  *
  * <p>Takes a properties file and a path. While that path exists, it hangs between a checkpoint and the commit of that
- * checkpoint's transaction. Then it fails.
+ * checkpoint's transaction, with one more result sent in the next transaction. Then it fails.
  */
 public final class FlinkCounts {
     public static void main(String[] arguments) throws Exception {
@@ -49,13 +50,14 @@ public final class FlinkCounts {
         var job = StreamExecutionEnvironment.createLocalEnvironment(1, Configuration.fromMap(settings.toMap()));
         job.fromSource(source, WatermarkStrategy.noWatermarks(), "events")
                 .keyBy(event -> event.split(" ")[0])
-                .map(new Count(arguments[1]))
+                .flatMap(new Count(arguments[1]))
                 .sinkTo(sink);
         job.execute();
     }
 
     /** It is chained to the sink, so while it hangs, the sink does not hear that a checkpoint is complete. */
-    private static final class Count implements MapFunction<String, String>, CheckpointedFunction, CheckpointListener {
+    private static final class Count
+            implements FlatMapFunction<String, String>, CheckpointedFunction, CheckpointListener {
         private static final long serialVersionUID = 1;
 
         private final String request;
@@ -70,17 +72,18 @@ public final class FlinkCounts {
         }
 
         @Override
-        public String map(String event) throws Exception {
+        public void flatMap(String event, Collector<String> out) throws Exception {
+            recordsSinceCheckpoint++;
+            seen.update(seen.value() == null ? 1 : seen.value() + 1);
+            var result = event + " " + seen.value();
+            out.collect(result);
             if (taken > completed && recordsInCheckpoint > 0 && Files.exists(Path.of(request))) {
-                System.out.println("hanging after " + taken);
+                System.out.println("hanging after " + taken + " " + result);
                 while (Files.exists(Path.of(request))) {
                     Thread.sleep(20);
                 }
                 throw new IllegalStateException("failing on request");
             }
-            recordsSinceCheckpoint++;
-            seen.update(seen.value() == null ? 1 : seen.value() + 1);
-            return event + " " + seen.value();
         }
 
         @Override
