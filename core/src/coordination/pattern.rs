@@ -9,6 +9,8 @@ use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input};
 
 const MAX_PATTERN_BYTES: usize = 16 << 10;
+/// Folding the case of one Unicode class can take milliseconds, and comes before the size is checked.
+const MAX_UNICODE_PATTERN_BYTES: usize = 128;
 const MAX_COMPILED_BYTES: usize = 1 << 20;
 /// Working out states is all that takes time, so their size is a measure of it.
 const STATE_BYTES: usize = 1 << 20;
@@ -23,9 +25,10 @@ impl Pattern {
         if text.len() > MAX_PATTERN_BYTES {
             return Err(format!("it is longer than {MAX_PATTERN_BYTES} bytes"));
         }
-        let text = translate(text);
+        let (is_short, text) = (text.len() <= MAX_UNICODE_PATTERN_BYTES, translate(text)?);
         // Names are ASCII, so Unicode's large tables are of use only to a pattern that cannot do without them.
-        let build = |text: &str| build(text, false).or_else(|_| build(text, true));
+        let build =
+            |text: &str| build(text, false).or_else(|error| if is_short { build(text, true) } else { Err(error) });
         // On its own first, lest its parentheses pair with ours.
         let automaton = build(&text).and_then(|_| build(&format!("(?:{text})$")))?;
         Ok(Self { states: automaton.create_cache(), automaton })
@@ -57,8 +60,8 @@ fn build(text: &str, unicode: bool) -> Result<DFA, String> {
     })
 }
 
-/// Escapes what RE2 takes literally and our parser does not.
-fn translate(pattern: &str) -> String {
+/// Escapes what RE2 takes literally and our parser does not, and refuses the flags that RE2 lacks.
+fn translate(pattern: &str) -> Result<String, String> {
     let (mut out, mut rest, mut in_class) = (String::new(), pattern, false);
     while let Some(first) = rest.chars().next() {
         let through = |end: &str| rest.find(end).map(|at| at + end.len());
@@ -78,7 +81,12 @@ fn translate(pattern: &str) -> String {
             }
             ('[', Some(':')) if rest.contains(":]") => len = through(":]").unwrap_or(len),
             (']', _) => in_class = false,
-            ('[' | '&' | '~', _) if in_class => literal = Some(&rest[..1]),
+            ('[' | '&' | '~' | '(', _) if in_class => literal = Some(&rest[..1]),
+            ('(', Some('?'))
+                if rest[2..].trim_start_matches(['i', 'm', 's', 'U', '-']).starts_with(['u', 'x', 'R']) =>
+            {
+                return Err("the only flags are i, m, s and U".into());
+            }
             ('-', _) if in_class && [r"\w", r"\d", r"\s", "-"].iter().any(|it| out.ends_with(it)) => {
                 literal = Some("-")
             }
@@ -88,7 +96,7 @@ fn translate(pattern: &str) -> String {
         out += &literal.map_or_else(|| rest[..len].to_owned(), regex::escape);
         rest = &rest[len..];
     }
-    out
+    Ok(out)
 }
 
 fn is_repetition(after_brace: &str) -> bool {
@@ -114,9 +122,19 @@ mod tests {
             (r"[]a]{2}|b{|\<", "aa", "b"),
             (r"(?i)\p{Lu}[[:digit:]]", "a1", "1a"),
             (r"[^é]\x{61}", "ba", "b"),
+            (r"(?P<x>a)(?i-s:[(?x])", "aX", "Ax"),
         ] {
             let mut regex = Pattern::compile(pattern).unwrap();
             assert!(regex.matches(matching) && !regex.matches(other), "{pattern}");
+        }
+    }
+
+    #[test]
+    fn only_a_short_pattern_gets_unicode() {
+        let fill = |piece: &str| piece.repeat(MAX_UNICODE_PATTERN_BYTES / piece.len());
+        assert!(Pattern::compile(&fill(r"\p{Zl}")).is_ok());
+        for pattern in [fill(r"\p{Zl}") + r"\p{Zl}", "(?u)a".into(), "(?iu:a)".into(), "(?x)( ?u)a".into()] {
+            assert!(Pattern::compile(&pattern).is_err(), "{pattern}");
         }
     }
 

@@ -88,6 +88,11 @@ impl Consumer {
         if old.subscription != member.profile.subscription || old.assignor != member.profile.assignor {
             self.raise_epoch(turn);
         }
+        if old.subscription != member.profile.subscription && !member.target.is_empty() {
+            // Until the next assignment, it would be given topics that it has dropped.
+            self.next_assignment = turn.now;
+        }
+        self.subscriptions.release(old.subscription);
         if is_successor {
             turn.records.extend(records::consumer::no_member(&self.id, &successor_of));
             turn.records.extend(records::consumer::member(&self.id, &id, &member));

@@ -236,7 +236,9 @@ impl Consumer {
     }
 
     fn expel(&mut self, turn: &mut Turn<'_>, id: &StrBytes) {
-        self.remove(id);
+        if let Some(member) = self.remove(id) {
+            self.subscriptions.release(member.profile.subscription);
+        }
         turn.records.extend(records::consumer::no_member(&self.id, id));
         self.raise_epoch(turn);
         if self.members.is_empty() {

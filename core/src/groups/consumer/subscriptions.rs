@@ -100,9 +100,15 @@ impl Subscriptions {
         subscription
     }
 
-    /// Drops those that no member has any more, and brings the rest up to date. The methods below need it to succeed.
+    /// Takes a member's copy back, and forgets the subscription if ours is the only other one.
+    pub(super) fn release(&mut self, subscription: Rc<Subscription>) {
+        if Rc::strong_count(&subscription) == 2 {
+            self.bytes -= self.all.remove(&subscription).map_or(0, |matches| matches.bytes(&subscription));
+        }
+    }
+
+    /// Brings the matches up to date. The methods below need it to succeed.
     pub(super) fn refresh(&mut self, metadata: &Metadata) -> bool {
-        self.all.retain(|subscription, _| Rc::strong_count(subscription) > 1);
         let is_complete = self.all.iter_mut().all(|(subscription, matches)| matches.update(subscription, metadata));
         self.bytes = self.all.iter().map(|(subscription, matches)| matches.bytes(subscription)).sum();
         is_complete

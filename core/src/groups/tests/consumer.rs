@@ -190,3 +190,25 @@ fn only_the_records_of_one_groups_members_belong_together() {
     rig.beat(entering("x", &[]).with_group_id(GroupId("h".into()))).unwrap();
     assert!(!rig.log[count..].iter().any(|record| record.belongs_with(&rig.log[0])));
 }
+
+#[test]
+fn a_member_is_not_given_a_topic_that_it_has_dropped() {
+    let mut rig = Rig::new(&[]);
+    let fixed = |request: ConsumerGroupHeartbeatRequest| request.with_instance_id(Some("i".into()));
+    rig.beat(fixed(entering("old", &["a"]))).unwrap();
+    rig.beat(fixed(beating("old", -2))).unwrap();
+    assert_eq!(rig.beat(fixed(entering("new", &["b"]))), Ok((3, Some(of(2, &[0, 1])))));
+}
+
+#[test]
+fn a_subscription_goes_with_its_last_member() {
+    let mut rig = Rig::new(&[]);
+    rig.beat(entering("x", &["a"])).unwrap();
+    let bytes = rig.groups.bytes();
+    for number in 0..101 {
+        rig.beat(matching("y", &format!("a|{number}"))).unwrap();
+        rig.beat(matching("y", &format!("b|{number}"))).unwrap();
+        rig.beat(beating("y", -1)).unwrap();
+        assert_eq!(rig.groups.bytes(), bytes);
+    }
+}

@@ -2,6 +2,7 @@ mod classic;
 mod consumer;
 mod migration;
 mod random;
+mod rolling;
 mod transactional;
 
 use std::collections::BTreeMap;
