@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use quoll_net::client::Address;
+use quoll_net::client::{Address, parse_setting};
 use quoll_wire::batch::{self, Compression};
 
 use crate::record;
@@ -36,7 +36,7 @@ pub struct Workload {
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(i16).range(1..))]
     pub replication_factor: Option<i16>,
     /// A setting of the topic; may be repeated
-    #[arg(long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     pub topic_config: Vec<(String, String)>,
 
     /// Idempotent producers, each with its own connections
@@ -156,9 +156,4 @@ fn within(min: u64, max: u64) -> RangedU64ValueParser<usize> {
 fn seconds(text: &str) -> Result<Duration, String> {
     let seconds = text.trim().parse().ok().filter(|seconds| (0.0..=MAX_SECONDS).contains(seconds));
     seconds.map(Duration::from_secs_f64).ok_or(format!("expected a number of seconds from 0 to {MAX_SECONDS}"))
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.trim().to_owned(), value.trim().to_owned()))
 }

@@ -44,11 +44,12 @@ pub(crate) struct Arguments {
 pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
     let (cluster, name) = (&remote.cluster, &arguments.topic);
     let failure = || format!("cannot read topic {name:?}");
-    let partitions = chosen_partitions(&*remote.topic(name).await?, &arguments.partition)?;
+    let topic = remote.topic(name).await?;
+    let partitions = chosen_partitions(&topic, &arguments.partition)?;
     let find = async |position| cluster.offsets(name, &partitions, position, remote.deadline()).await;
     let end = if arguments.committed { Position::Stable } else { Position::Latest };
     let start = if arguments.from == Position::Latest { end } else { arguments.from };
-    let mut consumer = Consumer::new(cluster, name, find(start).await.with_context(failure)?);
+    let mut consumer = Consumer::new(cluster, &topic, find(start).await.with_context(failure)?);
     consumer.reads_committed = arguments.committed;
     let ends = if arguments.follow { Offsets::new() } else { find(end).await.with_context(failure)? };
     let is_wanted = |partition: usize, offset: i64| ends.get(&partition).is_none_or(|end| offset < *end);

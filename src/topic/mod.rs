@@ -6,7 +6,7 @@ mod produce;
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
 use clap::value_parser;
-use quoll_net::client::{NewTopic, Position};
+use quoll_net::client::{NewTopic, Position, parse_setting};
 use quoll_wire::ResponseError::TopicAlreadyExists;
 use serde_json::{Value, json};
 
@@ -59,7 +59,7 @@ pub(crate) struct Create {
     #[arg(short, long, value_name = "N", value_parser = value_parser!(i16).range(1..))]
     replication_factor: Option<i16>,
     /// A setting of the topic; may be repeated
-    #[arg(short, long, value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(short, long, value_name = "KEY=VALUE", value_parser = parse_setting)]
     config: Vec<(String, String)>,
     /// Leave a topic of this name as it is
     #[arg(long)]
@@ -74,7 +74,7 @@ pub(crate) struct Alter {
     #[arg(short, long, group = "change", value_name = "N", value_parser = value_parser!(i32).range(1..))]
     partitions: Option<i32>,
     /// A setting to make; may be repeated
-    #[arg(short, long, group = "change", value_name = "KEY=VALUE", value_parser = setting)]
+    #[arg(short, long, group = "change", value_name = "KEY=VALUE", value_parser = parse_setting)]
     config: Vec<(String, String)>,
     /// A setting to inherit again; may be repeated
     #[arg(long, group = "change", value_name = "KEY")]
@@ -191,9 +191,4 @@ async fn delete(remote: &Remote, named: Vec<String>, if_exists: bool, is_confirm
     remote
         .delete("topic", &names, is_confirmed, async |name| remote.cluster.delete_topic(name, remote.deadline()).await)
         .await
-}
-
-fn setting(text: &str) -> Result<(String, String), &'static str> {
-    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
-    Ok((key.trim().to_owned(), value.trim().to_owned()))
 }

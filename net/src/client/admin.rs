@@ -1,6 +1,8 @@
 //! Creating, changing and deleting topics.
 
 use quoll_io::runtime::{Instant, Runtime};
+use quoll_wire::ResponseError::{self, UnknownTopicId, UnknownTopicOrPartition};
+use quoll_wire::describe_configs;
 use quoll_wire::messages::create_partitions_request::CreatePartitionsTopic;
 use quoll_wire::messages::create_topics_request::{CreatableTopic, CreatableTopicConfig};
 use quoll_wire::messages::delete_topics_request::DeleteTopicState;
@@ -10,7 +12,6 @@ use quoll_wire::messages::{
     CreatePartitionsRequest, CreateTopicsRequest, DeleteTopicsRequest, DescribeConfigsRequest,
     IncrementalAlterConfigsRequest, InitProducerIdRequest,
 };
-use quoll_wire::{ResponseError, describe_configs};
 
 use super::cluster::{ms_until, topic_name};
 use super::{Cluster, Error, Target};
@@ -37,6 +38,12 @@ pub struct Setting {
     pub is_inherited: bool,
 }
 
+/// Takes `KEY=VALUE`, as a user types it.
+pub fn parse_setting(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').filter(|(key, _)| !key.trim().is_empty()).ok_or("expected KEY=VALUE")?;
+    Ok((key.trim().to_owned(), value.trim().to_owned()))
+}
+
 impl<R: Runtime> Cluster<R> {
     /// If the answer to one attempt is lost, the next may fail with `TopicAlreadyExists`.
     pub async fn create_topic(&self, topic: &NewTopic, deadline: Instant) -> Result<(), Error> {
@@ -58,19 +65,20 @@ impl<R: Runtime> Cluster<R> {
         .await
     }
 
-    /// Succeeds if the topic is gone already.
+    /// Succeeds if the topic is gone already. If its id is known, a later topic of the same name is spared.
     pub async fn delete_topic(&self, name: &str, deadline: Instant) -> Result<(), Error> {
-        let name = topic_name(name);
+        let (id, name) = (self.topic(name).map(|topic| topic.id).unwrap_or_default(), topic_name(name));
+        let topic = DeleteTopicState::default().with_topic_id(id).with_name(id.is_nil().then(|| name.clone()));
         self.retry(Target::Controller, deadline, async |connection| {
             let request = DeleteTopicsRequest::default().with_timeout_ms(ms_until::<R>(deadline));
             let request = match connection.version::<DeleteTopicsRequest>()? {
-                6.. => request.with_topics(vec![DeleteTopicState::default().with_name(Some(name.clone()))]),
+                6.. => request.with_topics(vec![topic.clone()]),
                 _ => request.with_topic_names(vec![name.clone()]),
             };
             let result = connection.send(&request, deadline).await?.responses.pop();
             let result = result.ok_or(ResponseError::UnknownServerError)?;
             match Error::check(result.error_code, result.error_message.as_ref()) {
-                Err(error) if error.code() == Some(ResponseError::UnknownTopicOrPartition) => Ok(()),
+                Err(error) if matches!(error.code(), Some(UnknownTopicOrPartition | UnknownTopicId)) => Ok(()),
                 outcome => outcome,
             }
         })

@@ -11,7 +11,7 @@ use quoll_wire::messages::FetchRequest;
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
 use quoll_wire::messages::fetch_response::PartitionData;
 
-use super::{Cluster, Error, Offsets};
+use super::{Cluster, Error, Offsets, Topic};
 
 /// Short, since a poll lasts as long as its slowest leader.
 const IDLE_WAIT: Duration = Duration::from_millis(200);
@@ -22,7 +22,7 @@ const FORMAT_AT: usize = 16;
 
 pub struct Consumer<'a, R: Runtime> {
     cluster: &'a Cluster<R>,
-    topic: &'a str,
+    topic: &'a Topic,
     /// The next offset of each partition that is being read.
     pub positions: Offsets,
     /// Leaves aborted transactions out, and waits at an open one.
@@ -45,7 +45,7 @@ impl Fetched {
 }
 
 impl<'a, R: Runtime> Consumer<'a, R> {
-    pub fn new(cluster: &'a Cluster<R>, topic: &'a str, positions: Offsets) -> Self {
+    pub fn new(cluster: &'a Cluster<R>, topic: &'a Topic, positions: Offsets) -> Self {
         Self { cluster, topic, positions, reads_committed: false, polls: 0, is_idle: false }
     }
 
@@ -72,7 +72,8 @@ impl<'a, R: Runtime> Consumer<'a, R> {
     async fn fetch(&self, deadline: Instant) -> Result<Vec<(usize, Fetched)>, Error> {
         let (cluster, wanted) = (self.cluster, self.positions.keys().copied().collect());
         let wait = if self.is_idle { IDLE_WAIT } else { Duration::ZERO };
-        let fetched = cluster.ask_leaders(self.topic, wanted, deadline, async |connection, topic, led| {
+        let fetched = cluster.ask_leaders(&self.topic.name, wanted, deadline, async |connection, topic, led| {
+            topic.check_is_still(self.topic)?;
             // The first partitions can use up the response, so they take turns at being first.
             let partitions = led.iter().cycle().skip(self.polls % led.len()).take(led.len()).map(|index| {
                 FetchPartition::default()

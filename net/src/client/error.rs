@@ -17,6 +17,8 @@ pub enum Error {
     Protocol { address: Address, reason: String },
     #[error("cannot read partition {partition} at offset {offset}: {reason}")]
     Unreadable { partition: usize, offset: i64, reason: String },
+    #[error("the topic has been deleted and created anew")]
+    Recreated,
     #[error("{}", describe(*.code, .message))]
     Refused { code: ResponseError, message: String },
 }
@@ -47,7 +49,7 @@ impl Error {
     pub fn is_retriable(&self) -> bool {
         match self {
             Self::Unreachable { .. } | Self::TimedOut { .. } => true,
-            Self::Protocol { .. } | Self::Unreadable { .. } => false,
+            Self::Protocol { .. } | Self::Unreadable { .. } | Self::Recreated => false,
             Self::Refused { code, .. } => code.is_retriable(),
         }
     }

@@ -14,7 +14,7 @@ mod producer;
 mod topic;
 
 pub use address::Address;
-pub use admin::{NewTopic, Setting};
+pub use admin::{NewTopic, Setting, parse_setting};
 pub use cluster::{Cluster, RETRY_PAUSE, Target};
 pub use connection::Connection;
 pub use consumer::Consumer;

@@ -20,7 +20,7 @@ const OVERHEAD_BYTES: usize = 128;
 /// After an error it is unknown which of the unsent records are stored, and the producer is of no further use.
 pub struct Producer<'a, R: Runtime> {
     cluster: &'a Cluster<R>,
-    topic: String,
+    topic: &'a Topic,
     compression: Compression,
     id_and_epoch: (i64, i16),
     max_batch_bytes: usize,
@@ -37,7 +37,7 @@ impl<'a, R: Runtime> Producer<'a, R> {
     /// The topic must have a partition.
     pub async fn new(
         cluster: &'a Cluster<R>,
-        topic: &Topic,
+        topic: &'a Topic,
         compression: Compression,
         deadline: Instant,
     ) -> Result<Self, Error> {
@@ -46,7 +46,7 @@ impl<'a, R: Runtime> Producer<'a, R> {
         let limit = settings.into_iter().find(|setting| setting.name == "max.message.bytes");
         Ok(Self {
             cluster,
-            topic: topic.name.to_string(),
+            topic,
             compression,
             id_and_epoch: cluster.new_producer_id(deadline).await?,
             // Half, since a codec may enlarge what it cannot compress.
@@ -95,10 +95,11 @@ impl<'a, R: Runtime> Producer<'a, R> {
         }
         let cluster = self.cluster;
         let sent = cluster.ask_leaders(
-            &self.topic,
+            &self.topic.name,
             batches.keys().copied().collect(),
             deadline,
             async |connection, topic, led| {
+                topic.check_is_still(self.topic)?;
                 let data = led.iter().map(|index| {
                     PartitionProduceData::default().with_index(*index as i32).with_records(Some(batches[index].clone()))
                 });

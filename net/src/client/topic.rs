@@ -6,7 +6,7 @@ use quoll_wire::messages::TopicName;
 use quoll_wire::messages::metadata_response::MetadataResponseTopic;
 use uuid::Uuid;
 
-use super::Address;
+use super::{Address, Error};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Topic {
@@ -43,6 +43,12 @@ impl Topic {
             },
         });
         Self { name, id: told.topic_id, partitions: partitions.collect() }
+    }
+
+    /// Offsets and sequences mean nothing in a later topic of the same name.
+    pub(super) fn check_is_still(&self, earlier: &Self) -> Result<(), Error> {
+        // Some brokers of a cluster may be too old to have ids.
+        if self.id == earlier.id || self.id.is_nil() || earlier.id.is_nil() { Ok(()) } else { Err(Error::Recreated) }
     }
 
     pub fn leader(&self, partition: usize) -> Option<&Address> {

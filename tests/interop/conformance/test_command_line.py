@@ -14,18 +14,29 @@ from harness.batches import CODECS, T0, batch, record
 from harness.broker import quoll_binary
 from harness.connection import eventually
 from harness.groups import Group
-from harness.raw import RawClient, records_of
+from harness.raw import LATEST, RawClient, records_of
 from harness.transactions import Transactor
+
+PIPES = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
 
 
 class Shell:
     def __init__(self, broker):
         self.broker = broker
 
+    def command(self, words):
+        return [quoll_binary(), *words.split(), "-b", self.broker.address]
+
     def run(self, words, **options):
-        command = [quoll_binary(), *words.split(), "-b", self.broker.address]
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        return subprocess.run(command, text=True, timeout=60, check=False, **options)
+        return subprocess.run(self.command(words), timeout=60, check=False, **PIPES | options)
+
+    @contextlib.contextmanager
+    def running(self, words, stdin=subprocess.PIPE):
+        with subprocess.Popen(self.command(words), stdin=stdin, **PIPES) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def __call__(self, words, status=0, **options):
         """What the command printed, or its complaint if it is to fail."""
@@ -89,6 +100,28 @@ def test_the_life_of_a_topic(shell, raw, name):
         assert "Deleted" in shell(f"topic delete {name}", stdin=program)
     raw.await_no_topic(name)
     assert shell.json(f"topic delete {name} --if-exists") == {"deleted": []}
+
+
+def test_a_later_topic_of_the_same_name_is_left_alone(shell, raw, name):
+    raw.create(name)
+    with (
+        terminal() as (user, program),
+        shell.running(f"topic delete {name}", stdin=program) as deleter,
+        shell.running(f"topic produce {name}") as producer,
+        shell.running(f"topic consume {name} --follow") as consumer,
+    ):
+        print("old", file=producer.stdin, flush=True)
+        assert (consumer.stdout.readline(), deleter.stderr.read(6)) == ("old\n", "Delete")
+        shell(f"topic delete {name}")
+        raw.await_no_topic(name)
+        topic = raw.create(name)
+        raw.produce(topic, batch(b"a", b"b"))
+        user.write(b"y\n")
+        assert deleter.wait(60) == 0
+        assert raw.list_offset(topic, LATEST).offset == 2
+        for process, line in [(producer, "new\n"), (consumer, "")]:
+            printed, complaint = process.communicate(line, timeout=60)
+            assert (process.returncode, printed, "created anew" in complaint) == (1, "", True), complaint
 
 
 @pytest.mark.parametrize("codec", CODECS)
