@@ -103,7 +103,10 @@ impl<R: Runtime> Partition<R> {
     }
 
     pub async fn describe_producers(self: Rc<Self>, (): ()) -> Result<Vec<ProducerState>, ResponseError> {
-        self.confirm_lead(None).await?;
+        // A follower answers too: tools ask one broker about all its replicas.
+        if self.lead.borrow().is_some() {
+            self.confirm_lead(None).await?;
+        }
         Ok(self.state.borrow().producers.describe())
     }
 }

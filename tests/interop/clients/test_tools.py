@@ -146,6 +146,6 @@ def test_transactions(tool, cluster, name):
         (described,) = rows(f"describe --transactional-id {name}")
         assert (described[4:6], described[-1]) == (["Ongoing", "600000"], f"{name}-0")
         assert [(row[0], row[-1]) for row in rows(f"describe-producers {partition}")] == [(str(producer.id), "0")]
-        assert rows(f"find-hanging --topic {name}") == []
+        assert rows(f"find-hanging --broker-id {home}") == []
         rows(f"abort {partition} --start-offset 0")
         assert raw.list_offset(topic, LATEST, **READ_COMMITTED).offset == 2

@@ -291,7 +291,7 @@ def test_a_transaction_across_nodes(peer):
         producer.finish(decision)
     await_on([peer.broker], lambda raw: stable(raw, FOLLOWED)[0] == 4, "the follower to have the markers")
     assert [stable(peer, index) for index in (LED, FOLLOWED)] == [(4, [0])] * 2
-    assert [peer.producers(topic, index).error_code for index in (LED, FOREIGN)] == [0, 6]
+    assert [peer.producers(topic, index).error_code for index in (LED, FOLLOWED, FOREIGN)] == [0, 0, 6]
 
 
 def test_with_a_node_down(peer):
