@@ -62,9 +62,14 @@ impl<R: Runtime> Cluster<R> {
     /// `None` if there is no such group.
     pub async fn describe_group(&self, name: &str, deadline: Instant) -> Result<Option<Group>, Error> {
         self.retry(Target::Coordinator(name), deadline, async |connection| {
-            match describe_consumer_group(connection, name, self.attempt_deadline()).await? {
-                Some(group) => Ok(Some(group)),
-                None => describe_classic_group(connection, name, self.attempt_deadline()).await,
+            let as_consumer_group = || describe_consumer_group(connection, name, self.attempt_deadline());
+            if let Some(group) = as_consumer_group().await? {
+                return Ok(Some(group));
+            }
+            match describe_classic_group(connection, name, self.attempt_deadline()).await? {
+                // It may have changed its protocol between the two questions.
+                None => as_consumer_group().await,
+                group => Ok(group),
             }
         })
         .await
