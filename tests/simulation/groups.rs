@@ -228,7 +228,10 @@ fn a_failover_causes_no_rebalance() {
         let client = || nodes::client(&Vec::from_iter(&hosts));
         admin::create_topic(&client(), TOPIC, MEMBERS as usize, 3).await;
         let members = [0, 1].map(|partition| Member::new(client(), "a", partition));
-        join(members[0].join_until_in(), members[1].join_until_in()).await;
+        // The first may get in alone, and is then dropped for missing the second's rebalance.
+        while members[0].generation.get() < 0 || members[0].generation != members[1].generation {
+            join(members[0].join_until_in(), members[1].join_until_in()).await;
+        }
         for _ in 0..3 {
             let address = members[0].coordinator.borrow().clone();
             let coordinator = hosts.iter().find(|host| Some(host.address()) == address).unwrap();

@@ -66,10 +66,9 @@ fn kafkas_sample_file_loads() {
         start.notices(),
         [
             "warning: accepted, but not acted on by this release: share.coordinator.state.topic.min.isr, \
-             share.coordinator.state.topic.replication.factor, socket.receive.buffer.bytes, socket.send.buffer.bytes, \
-             transaction.state.log.min.isr, transaction.state.log.replication.factor",
+             share.coordinator.state.topic.replication.factor, socket.receive.buffer.bytes, socket.send.buffer.bytes",
             "info: ignored, with no meaning in Quoll: num.io.threads, num.network.threads, \
-             num.recovery.threads.per.data.dir",
+             num.recovery.threads.per.data.dir, transaction.state.log.min.isr",
         ]
     );
 }
