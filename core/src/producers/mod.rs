@@ -1,6 +1,7 @@
 //! What one partition remembers of its producers: enough never to store a retry twice, and their open transactions.
 
 mod aborts;
+mod gate;
 #[cfg(test)]
 mod tests;
 
@@ -14,12 +15,13 @@ use quoll_wire::batch::{self, Checked, Header};
 use quoll_wire::messages::describe_producers_response::ProducerState;
 
 pub use self::aborts::{Aborts, Extent};
+pub use self::gate::{Gate, Permit};
 use crate::ids::{Offset, Producer};
 
 /// A producer has no more than this many batches in flight.
 const REMEMBERED_BATCHES: usize = 5;
 /// Past this, the producers that wrote longest ago are forgotten, as though they had expired.
-pub const MAX_PRODUCERS: usize = 20_000;
+const MAX_PRODUCERS: usize = 20_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Producers {

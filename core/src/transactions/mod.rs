@@ -17,12 +17,14 @@ use std::time::Duration;
 use quoll_wire::protocol::StrBytes;
 
 pub use self::admin::unknown_states;
-use crate::coordination::{Record, copy, millis};
+use crate::coordination::{MAX_TEXT_BYTES, Record, copy, millis};
 use crate::ids::{Producer, TopicId};
 use crate::metadata::Metadata;
 use crate::settings::TransactionSettings;
 
 pub const TRANSACTIONS_TOPIC: &str = "__transaction_state";
+/// Of a transactional id.
+pub const MAX_ID_BYTES: usize = MAX_TEXT_BYTES;
 
 /// What a transactional id costs in memory, beyond its name and partitions.
 const ID_BYTES: usize = 512;

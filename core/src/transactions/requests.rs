@@ -69,7 +69,8 @@ impl Transactions {
         }
         let mut new = old.clone();
         if old.state != State::Ongoing {
-            (new.state, new.started_ms) = (State::Ongoing, turn.wall_clock_ms);
+            // The client has its epoch, and a late request for that must not wipe out this transaction's outcome.
+            (new.state, new.started_ms, new.previous) = (State::Ongoing, turn.wall_clock_ms, None);
             new.deadline = Some(turn.now + millis(new.timeout_ms));
         }
         for (topic_id, index) in partitions {
@@ -104,6 +105,11 @@ impl Transactions {
         producer: Producer,
         commits: bool,
     ) -> Result<Producer, ResponseError> {
+        // If a repeat waited for the markers, the next transaction could begin before it.
+        let state = self.by_id.get(id).filter(|old| old.producer == producer).map(|old| old.state);
+        if let Some(State::Ending { commits: will_commit }) = state {
+            return if commits == will_commit { Ok(producer) } else { Err(InvalidTxnState) };
+        }
         let old = self.owned(id, producer)?;
         match old.state {
             State::Ongoing => self.decide(turn, id, old.clone(), commits),

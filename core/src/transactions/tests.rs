@@ -117,6 +117,10 @@ fn the_original_protocol_keeps_its_epoch() {
         assert_eq!(rig.transactions.verify(&id(), first, &[(TOPIC, 0)]), Ok(()));
         assert_eq!(rig.end(Transactions::end, first, commits), Ok(first));
         assert_eq!(rig.add(first, 0..1), Err(ConcurrentTransactions));
+        assert_eq!(
+            [commits, !commits].map(|it| rig.end(Transactions::end, first, it)),
+            [Ok(first), Err(InvalidTxnState)]
+        );
         assert_eq!(rig.finish(), (first, commits, 2));
         assert_eq!(rig.end(Transactions::end, first, commits), Ok(first));
         assert_eq!(rig.end(Transactions::end, first, !commits), Err(InvalidTxnState));
@@ -163,6 +167,17 @@ fn only_the_last_bump_may_be_repeated() {
         rig.init(Some(next)).unwrap();
         assert_eq!(rig.init(Some(first)), Err(ProducerFenced));
     }
+}
+
+#[test]
+fn a_late_bump_does_not_make_a_commit_look_failed() {
+    let (mut rig, first) = Rig::at(0);
+    let second = rig.init(Some(first)).unwrap();
+    rig.add(second, 0..1).unwrap();
+    rig.end(Transactions::end, second, true).unwrap();
+    rig.finish();
+    assert_eq!(rig.init(Some(first)), Err(ProducerFenced));
+    assert_eq!(rig.end(Transactions::end, second, true), Ok(second));
 }
 
 #[test]

@@ -5,13 +5,13 @@ use std::rc::Rc;
 use quoll_core::groups::{Answer, Groups, Joiner, Ticket, Turn};
 use quoll_core::ids::Producer;
 use quoll_core::metadata::Refusal;
+use quoll_core::producers::Permit;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{self, NotCoordinator};
 use quoll_wire::messages::list_groups_response::ListedGroup;
 use quoll_wire::messages::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse, HeartbeatRequest};
 
 use super::groups::{GroupCoordinator, GroupRole};
-use crate::partition::Permit;
 use crate::shard::Shard;
 
 impl<R: Runtime> Shard<R> {

@@ -7,12 +7,12 @@ use futures_channel::oneshot;
 use futures_util::future::{join, select};
 use quoll_core::groups::{Answer, Groups, Ticket, Turn};
 use quoll_core::ids::Producer;
-use quoll_core::producers::Marker;
+use quoll_core::producers::{Marker, Permit};
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_wire::ResponseError::{self, NotCoordinator};
 
 use super::{CATCH_UP_TIMEOUT, Coordinator, Coordinators, Internal, RETRY_PAUSE, Role, clock};
-use crate::partition::{Permit, Replayed};
+use crate::partition::Replayed;
 use crate::shard::Shard;
 
 pub(super) type GroupCoordinator<R> = Coordinator<R, GroupRole>;

@@ -1,9 +1,11 @@
 //! Takes a transaction's markers to the leaders of its partitions.
 
+use std::future::ready;
 use std::rc::Rc;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use futures_util::{StreamExt, stream};
 use quoll_core::ids::{GroupId, Offset, Term, TopicId};
 use quoll_core::metadata::GroupName;
 use quoll_core::producers::Marker;
@@ -11,6 +13,7 @@ use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{self, InvalidProducerEpoch, NotLeaderOrFollower};
 
 use super::CATCH_UP_TIMEOUT;
+use crate::calls::PARTITIONS_AT_ONCE;
 use crate::cluster::Errand;
 use crate::shard::Shard;
 use crate::view::Target;
@@ -34,24 +37,33 @@ impl<R: Runtime> Shard<R> {
         self.call(target.shard, async move |shard| shard.mark(marking).await).await
     }
 
-    /// Returns once the marker is committed, or its topic is gone.
-    pub(super) async fn deliver_marker(
+    /// Returns once each partition has committed the marker, or is gone. It goes in rounds, so that those which cannot
+    /// be reached do not keep it from the others.
+    pub(super) async fn deliver_markers(
         self: &Rc<Self>,
-        (topic, index): (TopicId, i32),
+        mut left: Vec<(TopicId, i32)>,
         marker: Marker,
         serial: Offset,
     ) {
-        let placement = || self.view().metadata.as_ref()?.placement(GroupName::Partition(topic, index)).cloned();
+        let placement =
+            |(topic, index)| self.view().metadata.as_ref()?.placement(GroupName::Partition(topic, index)).cloned();
+        let undelivered = async |partition| {
+            let Some(placement) = placement(partition) else { return Some(partition) };
+            let errand = |term| Errand::Mark(Marking { group: placement.group, marker, origin: Some((term, serial)) });
+            // A later epoch can have written there only after this transaction had its marker.
+            let sent = self.send_to_leader(&placement, errand).await;
+            R::yield_if_needed().await;
+            sent.is_err_and(|error| error != InvalidProducerEpoch).then_some(partition)
+        };
         let mut pause = FIRST_PAUSE;
         loop {
-            if let Some(placement) = placement() {
-                let errand =
-                    |term| Errand::Mark(Marking { group: placement.group, marker, origin: Some((term, serial)) });
-                // A later epoch can have written there only after this transaction had its marker.
-                if let Ok(_) | Err(InvalidProducerEpoch) = self.send_to_leader(&placement, errand).await {
-                    return;
-                }
-            } else if self.catch_up(R::now() + CATCH_UP_TIMEOUT).await && placement().is_none() {
+            let round = stream::iter(left).map(undelivered).buffer_unordered(PARTITIONS_AT_ONCE);
+            left = round.filter_map(ready).collect().await;
+            // A topic that this node lacks may be new rather than deleted.
+            if left.iter().any(|it| placement(*it).is_none()) && self.catch_up(R::now() + CATCH_UP_TIMEOUT).await {
+                left.retain(|it| placement(*it).is_some());
+            }
+            if left.is_empty() {
                 return;
             }
             R::sleep(pause).await;

@@ -8,8 +8,8 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use futures_channel::oneshot;
 use futures_util::{StreamExt, stream};
 use quoll_core::ids::{Offset, Producer, TopicId};
-use quoll_core::producers::Marker;
-use quoll_core::transactions::{Decision, Transactions, Turn};
+use quoll_core::producers::{Marker, Permit};
+use quoll_core::transactions::{Decision, MAX_ID_BYTES, Transactions, Turn};
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_wire::ResponseError::{
     self, ConcurrentTransactions, CoordinatorLoadInProgress, CoordinatorNotAvailable, InvalidProducerEpoch,
@@ -22,7 +22,7 @@ use quoll_wire::protocol::StrBytes;
 use super::{Coordinator, Coordinators, Internal, Role, clock};
 use crate::calls::PARTITIONS_AT_ONCE;
 use crate::cluster::Errand;
-use crate::partition::{Partition, Permit, Replayed};
+use crate::partition::{Partition, Replayed};
 use crate::shard::Shard;
 use crate::view::Target;
 
@@ -169,8 +169,7 @@ impl<R: Runtime> TransactionCoordinator<R> {
         partition.committed().await?;
         let marker =
             Marker { producer: decision.producer, commits: decision.commits, coordinator_epoch: term.leader_epoch() };
-        let deliveries = stream::iter(&decision.partitions);
-        deliveries.for_each_concurrent(PARTITIONS_AT_ONCE, |to| shard.deliver_marker(*to, marker, serial)).await;
+        shard.deliver_markers(decision.partitions.clone(), marker, serial).await;
         self.step(shard, |transactions, turn| transactions.finish(turn, decision))?;
         self.loaded.borrow_mut().iter_mut().for_each(|loaded| drop(loaded.state.waiting.remove(&decision.id)));
         Ok(())
@@ -198,6 +197,10 @@ impl<R: Runtime> Shard<R> {
 
     /// Asks the coordinator, wherever it is, about those of the partitions that the transaction has not written to yet.
     pub async fn permit(self: &Rc<Self>, who: &Enlistment, wanted: &[Joining]) -> Vec<Result<Permit, ResponseError>> {
+        // Each errand takes a copy of it.
+        if who.transactional_id.len() > MAX_ID_BYTES {
+            return vec![Err(InvalidProducerIdMapping); wanted.len()];
+        }
         // In version 2 each transaction starts its sequences anew.
         let question =
             |it: &Joining| (Ok(it.target), (who.producer, if who.adds { it.sequence.min(0) } else { it.sequence }));

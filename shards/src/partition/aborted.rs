@@ -40,12 +40,14 @@ fn producer_of(entry: &Entry) -> Option<i64> {
 
 impl<R: Runtime> Partition<R> {
     /// The aborted transactions that own any of these stable entries, in the order in which they began. `None` if the
-    /// log has changed since its `edition` at which they were read.
+    /// log has changed since its `edition` at which they were read. Entries before its start are passed over.
     pub(super) async fn aborted_among(
         &self,
         entries: &[Entry],
         edition: u64,
     ) -> Result<Option<Vec<Extent>>, ResponseError> {
+        let start = self.bounds().log_start;
+        let entries = &entries[entries.partition_point(|entry| entry.end_offset() <= start)..];
         let batches = entries.iter().filter_map(|entry| Some((producer_of(entry)?, Offset(entry.end_offset().0 - 1))));
         let remembered = self.state.borrow().aborts.among(&Vec::from_iter(batches));
         let mut aborted = match remembered {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::rc::Rc;
 
 use quoll_core::ids::{LogIndex, Offset, Producer, Term};
-use quoll_core::producers::{InFlight, Producers};
+use quoll_core::producers::{Gate, InFlight, Permit, Producers};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Kind;
 use quoll_wire::ResponseError::{
@@ -12,7 +12,6 @@ use quoll_wire::ResponseError::{
 };
 use quoll_wire::batch::Checked;
 
-use super::transactions::{Gate, Permit};
 use super::{Command, Partition};
 use crate::calls::{Answer, Responder, question};
 use crate::shard::Shard;
@@ -61,7 +60,7 @@ impl Lead {
         Self {
             term,
             in_flight: InFlight::default(),
-            gate: Gate::default(),
+            gate: Gate::new(term),
             next_offset,
             waiters: VecDeque::new(),
             awaiting_copies: VecDeque::new(),

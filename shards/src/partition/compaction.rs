@@ -4,7 +4,7 @@
 //! the segments up to there, oldest first, and raises the floor. A tombstone goes only in a later pass than the records
 //! that it deletes. A replica that missed it is by then behind its leader's floor, and has its whole log replaced.
 //!
-//! Aborted records go at once. A marker is treated like a tombstone, from when none of its transaction's records is left.
+//! Aborted and deleted records go at once. A marker is treated like a tombstone, from when none of its transaction's records is left.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -136,12 +136,12 @@ impl<R: Runtime> Pass<'_, R> {
                     } else if self.latest.room() < count {
                         return Ok(());
                     }
-                    let is_void = self.is_aborted(&entry) || entry.batch().is_some_and(Header::is_control);
+                    let has_no_keys = self.is_void(&entry) || entry.batch().is_some_and(Header::is_control);
                     let note = |record: Record<'_>| {
                         record.key.inspect(|key| self.latest.put(key, Offset(record.offset)));
                         ControlFlow::Continue(())
                     };
-                    if !is_void {
+                    if !has_no_keys {
                         batch::for_each_record(&entry.payload, note).map_err(unreadable)?;
                     }
                     self.reached.1 = entry.end_offset();
@@ -187,9 +187,9 @@ impl<R: Runtime> Pass<'_, R> {
         }
         // Only a horizon that a pass has set counts, and no pass has been after the floor.
         let drops_tombstones = entry.index <= self.clean && old.delete_horizon_ms().is_some_and(|ms| ms <= self.now_ms);
-        let is_aborted = self.is_aborted(&entry);
+        let is_void = self.is_void(&entry);
         let keep = |record: &Record<'_>| {
-            if is_marker || is_aborted {
+            if is_marker || is_void {
                 return is_marker && !drops_tombstones;
             }
             let is_latest = record.key.is_some_and(|key| !self.latest.is_superseded(key, Offset(record.offset)));
@@ -204,9 +204,11 @@ impl<R: Runtime> Pass<'_, R> {
         Ok((new.record_count() > 0 || entry.end_offset() >= self.reached.1).then_some(entry))
     }
 
-    fn is_aborted(&self, entry: &Entry) -> bool {
-        let batch = entry.batch().filter(|batch| batch.is_transactional());
-        batch.is_some_and(|batch| self.aborted.iter().any(|aborted| aborted.holds(batch.producer_id(), entry.offset)))
+    /// Whether it was aborted, or lies before the log's start, where that is no longer known.
+    fn is_void(&self, entry: &Entry) -> bool {
+        let producer_id = entry.batch().filter(|batch| batch.is_transactional()).map(Header::producer_id);
+        entry.end_offset() <= self.partition.bounds().log_start
+            || producer_id.is_some_and(|id| self.aborted.iter().any(|aborted| aborted.holds(id, entry.offset)))
     }
 
     /// Leaves the shard and its disk to the clients for as long as the last piece took.

@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 use futures_util::FutureExt;
 use quoll_core::coordination::Record;
 use quoll_core::ids::{Offset, Producer, Term};
-use quoll_core::producers::Marker;
+use quoll_core::producers::{Marker, Permit};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Kind, Seek};
 use quoll_wire::ResponseError::{self, KafkaStorageError, NotCoordinator};
 use quoll_wire::batch::{self, Builder, Checked, Compression};
 
-use super::{Append, Partition, Permit};
+use super::{Append, Partition};
 use crate::calls::question;
 
 /// A batch ends once it is this large, so that consumers of the topic can fetch it with their default limits.

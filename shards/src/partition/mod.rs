@@ -33,7 +33,6 @@ pub(crate) use self::coordinated::Replayed;
 pub use self::offsets::{Found, Lookup};
 pub use self::read::{Fetched, Wanted};
 use self::retention::Cleaning;
-pub use self::transactions::Permit;
 use crate::fetch::Watch;
 use crate::shard::Shard;
 
