@@ -15,21 +15,24 @@ pub(crate) async fn delete_records(lane: Lane<'_>) {
     while !lane.scenario.is_ending.get() {
         dice::pause(4000).await;
         let offset = dice::within(0..lane.ledger().end as usize + 1) as i64;
-        let deletable = lane.ledger().deletable;
-        lane.ledger().deletable = deletable.max(offset);
-        let partition =
-            DeleteRecordsPartition::default().with_partition_index(lane.partition as i32).with_offset(offset);
-        let topic = DeleteRecordsTopic::default().with_name(lane.topic.name.clone()).with_partitions(vec![partition]);
-        let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(1000);
-        let start = lane.ask_leader(async |connection| {
-            let response = connection.send(&request, Sim::now() + REQUEST_TIMEOUT).await?;
-            let result = &response.topics[0].partitions[0];
-            Error::check(result.error_code, None).map(|()| result.low_watermark)
-        });
-        let start = start.await;
-        assert!((offset..=lane.ledger().deletable).contains(&start), "deleting before {offset} gave {start}");
-        lane.ledger().deleted = start;
+        delete_before(&lane, offset).await;
     }
+}
+
+pub(crate) async fn delete_before(lane: &Lane<'_>, offset: i64) {
+    let deletable = lane.ledger().deletable;
+    lane.ledger().deletable = deletable.max(offset);
+    let partition = DeleteRecordsPartition::default().with_partition_index(lane.partition as i32).with_offset(offset);
+    let topic = DeleteRecordsTopic::default().with_name(lane.topic.name.clone()).with_partitions(vec![partition]);
+    let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(1000);
+    let start = lane.ask_leader(async |connection| {
+        let response = connection.send(&request, Sim::now() + REQUEST_TIMEOUT).await?;
+        let result = &response.topics[0].partitions[0];
+        Error::check(result.error_code, None).map(|()| result.low_watermark)
+    });
+    let start = start.await;
+    assert!((offset..=lane.ledger().deletable).contains(&start), "deleting before {offset} gave {start}");
+    lane.ledger().deleted = start;
 }
 
 /// Returns each topic's name, and whether it must exist.

@@ -19,5 +19,6 @@ mod replication;
 mod scenario;
 mod seeds;
 mod single;
+mod transactions;
 mod trio;
 mod witness;

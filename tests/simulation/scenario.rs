@@ -47,6 +47,10 @@ impl Scenario {
         Self { world, hosts, factor, is_ending: Cell::new(false), producer_ids: RefCell::default(), ledgers }
     }
 
+    pub(crate) fn with_partitions(self, count: usize) -> Self {
+        Self { ledgers: (0..count).map(|_| RefCell::default()).collect(), ..self }
+    }
+
     /// `faults` must leave every disk and every link sound.
     pub(crate) async fn run(&self, faults: impl Future<Output = ()>) {
         self.run_beside(faults, self.work_and_check()).await;
@@ -119,6 +123,10 @@ impl Scenario {
         self.hosts.iter().filter(|host| host.roles != Roles::Controller).collect()
     }
 
+    pub(crate) fn ledger(&self, partition: usize) -> RefMut<'_, Ledger> {
+        self.ledgers[partition].borrow_mut()
+    }
+
     /// How many records clients have seen.
     pub(crate) fn progress(&self) -> usize {
         self.ledgers.iter().map(|ledger| ledger.borrow().end as usize).sum()
@@ -143,7 +151,7 @@ impl Scenario {
 
 impl Lane<'_> {
     pub(crate) fn ledger(&self) -> RefMut<'_, Ledger> {
-        self.scenario.ledgers[self.partition].borrow_mut()
+        self.scenario.ledger(self.partition)
     }
 
     /// Asks this broker, whether or not it leads.
