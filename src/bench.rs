@@ -24,7 +24,7 @@ pub(crate) struct Arguments {
     #[arg(long)]
     json: bool,
     /// Write each second's latency to an HdrHistogram interval log
-    #[arg(long, value_name = "FILE")]
+    #[arg(long, value_name = "FILE", conflicts_with = "read_only")]
     hdr_log: Option<PathBuf>,
     /// Show no progress
     #[arg(short, long)]

@@ -1,5 +1,6 @@
 //! What the threads of a run share. Workers post their counts here, and the conductor posts the start and the stop.
 
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
@@ -33,13 +34,15 @@ pub(crate) struct Tally {
     pub sample: Sample,
     written_records: u64,
     pub partitions: Vec<PartitionTally>,
+    /// Records since the start of the run, by group and partition.
+    read: Vec<Vec<u64>>,
+    last_read_ns: u64,
 }
 
 /// Since the start of the run.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct PartitionTally {
     pub written: u64,
-    pub read: u64,
     /// The offset after the last record that was acknowledged.
     pub end_offset: i64,
     last_ack_ns: u64,
@@ -59,12 +62,23 @@ impl Tally {
         self.sample.longest_pause_ns = self.sample.longest_pause_ns.max(pause_ns);
         self.sample.batches += 1;
     }
+
+    pub(crate) fn count_read(&mut self, group: usize, partition: usize, records: u64, now_ns: u64) {
+        self.read[group][partition] += records;
+        self.sample.read_records += records;
+        self.last_read_ns = now_ns;
+    }
 }
 
 impl Board {
     pub(crate) fn new(workload: Workload, topic: String) -> Self {
-        let partitions = vec![PartitionTally::default(); workload.partitions];
-        let tally = |_| Tally { sample: Sample::default(), written_records: 0, partitions: partitions.clone() };
+        let tally = |_| Tally {
+            sample: Sample::default(),
+            written_records: 0,
+            partitions: vec![PartitionTally::default(); workload.partitions],
+            read: vec![vec![0; workload.partitions]; workload.groups],
+            last_read_ns: 0,
+        };
         Self {
             tallies: (0..workload.threads).map(tally).map(Mutex::new).collect(),
             workload,
@@ -107,10 +121,27 @@ impl Board {
         for tally in self.tallies() {
             for (total, part) in totals.iter_mut().zip(&tally.partitions) {
                 total.written += part.written;
-                total.read += part.read;
                 total.end_offset = total.end_offset.max(part.end_offset);
             }
         }
         totals
+    }
+
+    /// The records that have been read, by group and partition.
+    pub(crate) fn read(&self) -> Vec<Vec<u64>> {
+        let mut totals = vec![vec![0; self.workload.partitions]; self.workload.groups];
+        for tally in self.tallies() {
+            totals.iter_mut().flatten().zip(tally.read.iter().flatten()).for_each(|(total, part)| *total += part);
+        }
+        totals
+    }
+
+    /// From the start.
+    pub(crate) fn last_read(&self) -> Duration {
+        Duration::from_nanos(self.tallies().map(|tally| tally.last_read_ns).max().unwrap_or(0))
+    }
+
+    pub(crate) fn is_all_written(&self) -> bool {
+        self.finished_producers.load(SeqCst) == self.workload.writers()
     }
 }

@@ -4,6 +4,7 @@
 //! at the end compares what was read with what was written.
 
 mod board;
+mod conductor;
 mod consumer;
 mod cpu;
 mod hdr_log;

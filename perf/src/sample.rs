@@ -14,8 +14,10 @@ const HOUR_NS: u64 = 3_600_000_000_000;
 pub(crate) struct Sample {
     /// For each record, from when it was due until it was acknowledged.
     pub produce_ns: Histogram<u64>,
-    /// For each record, from when it was due until it was read.
+    /// For each record, from when it was due until it was read, by each group that keeps up.
     pub end_to_end_ns: Histogram<u64>,
+    /// By all groups together.
+    pub read_records: u64,
     pub batches: u64,
     pub requests: u64,
     pub retried_batches: u64,
@@ -27,7 +29,15 @@ impl Default for Sample {
     fn default() -> Self {
         let empty = Histogram::new_with_bounds(100, HOUR_NS, 3).expect("the bounds are valid");
         let (produce_ns, end_to_end_ns) = (empty.clone(), empty);
-        Self { produce_ns, end_to_end_ns, batches: 0, requests: 0, retried_batches: 0, longest_pause_ns: 0 }
+        Self {
+            produce_ns,
+            end_to_end_ns,
+            read_records: 0,
+            batches: 0,
+            requests: 0,
+            retried_batches: 0,
+            longest_pause_ns: 0,
+        }
     }
 }
 
@@ -35,6 +45,7 @@ impl Sample {
     pub(crate) fn add(&mut self, other: &Self) {
         self.produce_ns += &other.produce_ns;
         self.end_to_end_ns += &other.end_to_end_ns;
+        self.read_records += other.read_records;
         self.batches += other.batches;
         self.requests += other.requests;
         self.retried_batches += other.retried_batches;
@@ -62,6 +73,10 @@ pub struct Interval {
 }
 
 impl Interval {
+    pub(crate) fn empty(phase: Phase, start: Duration) -> Self {
+        Self { phase, start, length: Duration::ZERO, sample: Sample::default(), cpu: CpuTime::default() }
+    }
+
     pub(crate) fn extend(&mut self, next: &Self) {
         self.length += next.length;
         self.sample.add(&next.sample);
@@ -77,8 +92,11 @@ impl Interval {
 impl fmt::Display for Interval {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(out, "{:4.0} s", (self.start + self.length).as_secs_f64())?;
-        for (name, histogram) in [("wrote", &self.sample.produce_ns), ("read", &self.sample.end_to_end_ns)] {
-            write!(out, "  {name} {:.0}/s", self.per_second(histogram.len() as f64))?;
+        let Sample { produce_ns, end_to_end_ns, read_records, .. } = &self.sample;
+        for (name, records, histogram) in
+            [("wrote", produce_ns.len(), produce_ns), ("read", *read_records, end_to_end_ns)]
+        {
+            write!(out, "  {name} {:.0}/s", self.per_second(records as f64))?;
             if let Some(latency) = Latency::of(histogram) {
                 write!(out, " p99 {:.1} ms", latency.p99)?;
             }

@@ -62,6 +62,13 @@ impl<R: Runtime> Worker<R> {
         *self.board.start.get().expect("the run has started") + Duration::from_nanos(ns)
     }
 
+    pub(crate) async fn await_start(&self) {
+        while self.board.start.get().is_none() {
+            R::sleep(GLANCE).await;
+        }
+        R::sleep_until(self.instant(0)).await;
+    }
+
     pub(crate) fn topic(&self) -> Rc<Topic> {
         self.topic.borrow().clone()
     }
@@ -95,20 +102,20 @@ impl<R: Runtime> Worker<R> {
     }
 
     async fn start_clients(self: Rc<Self>) -> Result<()> {
-        let Workload { producers, consumers, threads, .. } = *self.workload();
+        let Workload { consumers, groups, threads, .. } = *self.workload();
+        let producers = self.workload().writers();
         let mut ready = Vec::new();
         // Producers and then consumers are dealt out to the workers like cards.
-        for client in (self.index..producers + consumers).step_by(threads) {
+        for client in (self.index..producers + groups * consumers).step_by(threads) {
             match client.checked_sub(producers) {
                 None => ready.push(Producer::connect(self.clone(), client).await?),
-                Some(consumer) => self.spawn(consumer::consume(self.clone(), consumer)),
+                Some(consumer) => {
+                    self.spawn(consumer::consume(self.clone(), consumer / consumers, consumer % consumers))
+                }
             }
         }
         self.board.ready_workers.fetch_add(1, SeqCst);
-        while self.board.start.get().is_none() {
-            R::sleep(GLANCE).await;
-        }
-        R::sleep_until(self.instant(0)).await;
+        self.await_start().await;
         ready.into_iter().for_each(|producer| self.spawn(producer.run()));
         Ok(())
     }

@@ -29,6 +29,10 @@ pub struct Workload {
     /// Leave the topic in place afterwards
     #[arg(long)]
     pub keep_topic: bool,
+    /// Write nothing: read and check all of a topic that a run with the same --record-size, --producers and
+    /// --partitions kept
+    #[arg(long, requires = "topic", conflicts_with_all = ["rate", "behind", "max_bytes"])]
+    pub read_only: bool,
     /// Partitions of the topic
     #[arg(long, value_name = "N", default_value_t = 8, value_parser = within(1, 1_000_000))]
     pub partitions: usize,
@@ -45,6 +49,12 @@ pub struct Workload {
     /// Consumers, which divide the partitions and check every record; may be 0
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(0, 50_000))]
     pub consumers: usize,
+    /// Sets of --consumers that each read everything; with more than one, they commit their offsets
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = within(1, 1000))]
+    pub groups: usize,
+    /// Keep the last group this far behind until the load stops
+    #[arg(long, value_name = "SECONDS", value_parser = seconds)]
+    pub behind: Option<Duration>,
     /// Records per second from all producers together [default: as many as the broker takes]
     #[arg(long, value_name = "N", value_parser = within(1, 1_000_000_000))]
     pub rate: Option<usize>,
@@ -104,18 +114,33 @@ pub struct Workload {
 impl Workload {
     /// Checks what no single option's parser can.
     pub fn validate(&self) -> Result<()> {
-        let Self { producers, consumers, partitions, .. } = *self;
+        let Self { producers, consumers, groups, partitions, .. } = *self;
         ensure!(
             consumers <= partitions,
             "--consumers {consumers} would leave some idle with --partitions {partitions}"
         );
         ensure!(
-            producers * partitions <= MAX_PRODUCER_PARTITIONS,
-            "--producers times --partitions must be at most {MAX_PRODUCER_PARTITIONS}"
+            producers * partitions * groups <= MAX_PRODUCER_PARTITIONS,
+            "--producers times --partitions times --groups must be at most {MAX_PRODUCER_PARTITIONS}"
         );
+        let readings = [("--groups", groups > 1), ("--behind", self.behind.is_some()), ("--read-only", self.read_only)];
+        for (option, is_given) in readings {
+            ensure!(consumers > 0 || !is_given, "{option} cannot be used with --consumers 0");
+        }
+        ensure!(groups == 1 || !self.read_only, "--read-only cannot be used with --groups {groups}");
         ensure!(!self.duration.is_zero(), "--duration must be above 0");
         ensure!(!self.timeout.is_zero(), "--timeout must be above 0");
         Ok(())
+    }
+
+    /// The producers that this run starts.
+    pub(crate) fn writers(&self) -> usize {
+        if self.read_only { 0 } else { self.producers }
+    }
+
+    /// The names that the groups commit under, in order. A lone group commits nothing.
+    pub(crate) fn group_names(&self, topic: &str) -> Vec<String> {
+        (0..self.groups).filter(|_| self.groups > 1).map(|group| format!("{topic}-group-{group}")).collect()
     }
 
     /// The most that one record adds to a batch, give or take a few bytes.

@@ -6,33 +6,49 @@ mod session;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use bytes::Bytes;
 use quoll_io::runtime::Runtime;
 use quoll_net::client::{Address, Cluster, Connection, Error, RETRY_PAUSE, Topic};
-use quoll_wire::{ResponseError, batch};
+use quoll_wire::ResponseError;
+use quoll_wire::batch::{self, Header};
 
 use self::audit::Audit;
 use self::session::{MAX_WAIT, Session};
 use crate::Workload;
+use crate::board::GLANCE;
 use crate::worker::Worker;
 
 /// The session epoch of a fetch that wants no session.
 const NO_SESSION: i32 = -1;
+/// Java's `auto.commit.interval.ms`.
+const COMMIT_INTERVAL: Duration = Duration::from_secs(5);
 
 struct Consumer<R: Runtime> {
     worker: Rc<Worker<R>>,
+    group: usize,
+    /// How old a record must be before it is read.
+    behind: Option<Duration>,
     /// By partition.
     audits: BTreeMap<usize, RefCell<Audit>>,
 }
 
 /// Reads until the worker ends, and starts fetching from each broker that comes to lead one of its partitions.
-pub(crate) async fn consume<R: Runtime>(worker: Rc<Worker<R>>, index: usize) -> Result<()> {
-    let Workload { partitions, consumers, producers, .. } = *worker.workload();
+pub(crate) async fn consume<R: Runtime>(worker: Rc<Worker<R>>, group: usize, index: usize) -> Result<()> {
+    let Workload { partitions, consumers, producers, groups, behind, read_only, .. } = *worker.workload();
     let audit = |partition| (partition, RefCell::new(Audit::new(partition, producers)));
-    let consumer = Rc::new(Consumer { worker, audits: (index..partitions).step_by(consumers).map(audit).collect() });
+    let audits = (index..partitions).step_by(consumers).map(audit).collect();
+    let consumer = Rc::new(Consumer { worker, group, behind: behind.filter(|_| group == groups - 1), audits });
     let (worker, mut leaders) = (&consumer.worker, BTreeSet::new());
+    if let Some(name) = worker.workload().group_names(&worker.board.topic).into_iter().nth(group) {
+        worker.spawn(consumer.clone().keep_committing(name));
+    }
+    if read_only || consumer.behind.is_some() {
+        worker.await_start().await;
+        consumer.hold_back(consumer.behind.unwrap_or_default()).await;
+    }
     loop {
         let (topic, mut lacks_leader) = (worker.topic(), false);
         for &partition in consumer.audits.keys() {
@@ -52,6 +68,26 @@ pub(crate) async fn consume<R: Runtime>(worker: Rc<Worker<R>>, index: usize) -> 
 }
 
 impl<R: Runtime> Consumer<R> {
+    async fn keep_committing(self: Rc<Self>, group: String) -> Result<()> {
+        let worker = &self.worker;
+        worker.await_start().await;
+        loop {
+            R::sleep(COMMIT_INTERVAL).await;
+            let offsets = self.audits.iter().map(|(&partition, audit)| (partition, audit.borrow().position));
+            let offsets = BTreeMap::from([(worker.board.topic.clone(), offsets.collect())]);
+            let committed = worker.cluster.commit_offsets(&group, &offsets, R::now() + worker.workload().timeout);
+            committed.await.with_context(|| format!("cannot commit the offsets of group {group}"))?;
+        }
+    }
+
+    /// Waits, but no longer than the load lasts.
+    async fn hold_back(&self, span: Duration) {
+        let end = R::now() + span;
+        while R::now() < end && !self.worker.board.is_all_written() {
+            R::sleep_until(end.min(R::now() + GLANCE)).await;
+        }
+    }
+
     async fn follow(self: Rc<Self>, leader: Address) -> Result<()> {
         let new_session = || Session::new(self.worker.topic(), &leader, self.audits.keys().copied());
         let (mut session, mut connection) = (new_session(), None);
@@ -96,6 +132,9 @@ impl<R: Runtime> Consumer<R> {
                     break;
                 }
             } else if let Some(records) = data.records.filter(|records| !records.is_empty()) {
+                if let Some(behind) = self.behind {
+                    self.hold_back(behind.saturating_sub(age::<R>(records.clone()))).await;
+                }
                 self.read(partition, offset, records, arrival_ns)?;
                 session.note_moved(partition);
                 R::yield_if_needed().await;
@@ -111,14 +150,28 @@ impl<R: Runtime> Consumer<R> {
             return Ok(());
         }
         let mut tally = self.worker.tally();
+        let read_only = self.worker.workload().read_only;
+        let is_timed = self.behind.is_none() && !read_only;
         for batch in batch::split(batches) {
-            audit.read(&batch, &self.worker.records, |stamp| {
-                tally.sample.end_to_end_ns.saturating_record(arrival_ns.saturating_sub(stamp.due_ns));
+            let checked = audit.read(&batch, &self.worker.records, |stamp| {
+                if is_timed {
+                    tally.sample.end_to_end_ns.saturating_record(arrival_ns.saturating_sub(stamp.due_ns));
+                }
+            });
+            checked.map_err(|fault| match read_only {
+                true => anyhow!("{fault} (--record-size and --producers must be those of the run that wrote it)"),
+                false => fault,
             })?;
         }
-        tally.partitions[partition].read = audit.position as u64;
+        tally.count_read(self.group, partition, (audit.position - offset) as u64, self.worker.now_ns());
         Ok(())
     }
+}
+
+/// Of the newest record.
+fn age<R: Runtime>(batches: Bytes) -> Duration {
+    let newest_ms = batch::split(batches).filter_map(|batch| Some(Header::of(&batch)?.max_timestamp())).max();
+    Duration::from_millis(R::wall_clock_ms().saturating_sub(newest_ms.unwrap_or(0)).try_into().unwrap_or(0))
 }
 
 /// Returns the topic if every one of its partitions has a leader that serves it.

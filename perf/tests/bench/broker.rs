@@ -13,8 +13,10 @@ use quoll_net::frames::{FrameReader, write_chunks};
 use quoll_wire::batch::{self, Builder, Compression, Header};
 use quoll_wire::messages::api_versions_response::ApiVersion;
 use quoll_wire::messages::create_topics_response::CreatableTopicResult;
+use quoll_wire::messages::delete_groups_response::DeletableGroupResult;
 use quoll_wire::messages::delete_topics_response::DeletableTopicResult;
 use quoll_wire::messages::fetch_response::{FetchableTopicResponse, PartitionData};
+use quoll_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use quoll_wire::messages::metadata_response::*;
 use quoll_wire::messages::produce_response::{PartitionProduceResponse, TopicProduceResponse};
 use quoll_wire::messages::*;
@@ -22,6 +24,7 @@ use quoll_wire::request::{self, Parsed, Request};
 use quoll_wire::{ResponseError, api, response};
 
 pub(crate) const STALL: Duration = Duration::from_millis(1500);
+const LATEST: i64 = -1;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Fault {
@@ -46,8 +49,11 @@ pub(crate) enum Fault {
 pub(crate) struct State {
     pub addresses: Vec<Address>,
     pub topic: Option<Vec<Vec<Bytes>>>,
+    pub start_offset: i64,
     /// For each request, the records in each of its batches.
     pub requests: Vec<Vec<i32>>,
+    /// By group, the offsets in each of its commits.
+    pub commits: BTreeMap<String, Vec<Vec<i64>>>,
     fault: Option<Fault>,
     epoch: i32,
     batches: usize,
@@ -125,6 +131,26 @@ impl State {
             }
             ApiKey::Produce => response::encode(to, &self.produce(node, request.decode().unwrap())?),
             ApiKey::Fetch => response::encode(to, &self.fetch(node, request.decode().unwrap())),
+            ApiKey::ListOffsets => response::encode(to, &self.list_offsets(node, request.decode().unwrap())),
+            ApiKey::FindCoordinator => {
+                let Address { host, port } = self.addresses[0].clone();
+                response::encode(to, &FindCoordinatorResponse::default().with_host(host.into()).with_port(port.into()))
+            }
+            ApiKey::OffsetCommit => {
+                let commit = request.decode::<OffsetCommitRequest>().unwrap();
+                if self.topic.is_some() {
+                    let offsets = commit.topics[0].partitions.iter().map(|partition| partition.committed_offset);
+                    self.commits.entry(commit.group_id.to_string()).or_default().push(offsets.collect());
+                }
+                response::encode(to, &OffsetCommitResponse::default())
+            }
+            ApiKey::DeleteGroups => {
+                self.commits.remove(request.decode::<DeleteGroupsRequest>().unwrap().groups_names[0].as_str());
+                response::encode(
+                    to,
+                    &DeleteGroupsResponse::default().with_results(vec![DeletableGroupResult::default()]),
+                )
+            }
             other => panic!("{other:?} was not expected"),
         };
         Some(reply.unwrap())
@@ -148,7 +174,8 @@ impl State {
             let partition = MetadataResponsePartition::default().with_partition_index(index);
             partition.with_leader_id(self.leader(index).into()).with_leader_epoch(self.epoch)
         });
-        let topic = MetadataResponseTopic::default().with_partitions(partitions.collect());
+        let code = self.topic.as_ref().map_or(ResponseError::UnknownTopicOrPartition.code(), |_| 0);
+        let topic = MetadataResponseTopic::default().with_error_code(code).with_partitions(partitions.collect());
         MetadataResponse::default().with_brokers(brokers.collect()).with_topics(vec![topic])
     }
 
@@ -196,6 +223,16 @@ impl State {
         appended.push((first, next, offset));
         let is_late = self.fault == Some(Fault::Churn) && self.batches.is_multiple_of(11);
         if is_late { Err(ResponseError::RequestTimedOut) } else { Ok(offset) }
+    }
+
+    fn list_offsets(&mut self, node: i32, mut request: ListOffsetsRequest) -> ListOffsetsResponse {
+        let partitions = request.topics.remove(0).partitions.into_iter().map(|wanted| {
+            let end = self.log(node, wanted.partition_index).unwrap().iter().map(count).sum();
+            let told = ListOffsetsPartitionResponse::default().with_partition_index(wanted.partition_index);
+            told.with_offset(if wanted.timestamp == LATEST { end } else { self.start_offset })
+        });
+        let topic = ListOffsetsTopicResponse::default().with_partitions(partitions.collect());
+        ListOffsetsResponse::default().with_topics(vec![topic])
     }
 
     fn fetch(&mut self, node: i32, mut request: FetchRequest) -> FetchResponse {

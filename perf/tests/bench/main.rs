@@ -1,8 +1,10 @@
 //! Whole runs against brokers that behave, and against brokers that do not.
 
 mod broker;
+mod reading;
 
 use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::SystemTime;
 
 use anyhow::Result;
@@ -27,13 +29,28 @@ struct Ran {
 }
 
 fn bench_on(prepare: impl FnOnce(&mut State), fault: Option<Fault>, options: &str) -> Ran {
+    bench_until(|_| false, prepare, fault, options)
+}
+
+/// Interrupts the run once the broker `has_seen_enough`, which is asked every second.
+fn bench_until(
+    has_seen_enough: impl Fn(&State) -> bool,
+    prepare: impl FnOnce(&mut State),
+    fault: Option<Fault>,
+    options: &str,
+) -> Ran {
     let ran = async || {
         let broker = broker::start(fault);
         prepare(&mut broker.borrow_mut());
         let line = format!("bench -b {} --warm-up 0 --duration 0.3 {options}", broker.borrow().addresses[0]);
         let (workload, mut hdr_log) = (Line::parse_from(line.split_whitespace()).workload, Vec::new());
         let mut log = HdrLog::new(&mut hdr_log, SystemTime::UNIX_EPOCH).unwrap();
-        let outcome = quoll_perf::run::<Glommio>(&workload, &AtomicBool::new(false), |tick| log.write(tick)).await;
+        let is_interrupted = AtomicBool::new(false);
+        let watch = |tick: &_| {
+            is_interrupted.fetch_or(has_seen_enough(&broker.borrow()), SeqCst);
+            log.write(tick)
+        };
+        let outcome = quoll_perf::run::<Glommio>(&workload, &is_interrupted, watch).await;
         Ran { outcome, broker: broker.take(), hdr_log }
     };
     Glommio::run(None, ran).unwrap()
