@@ -46,7 +46,7 @@ check_machine() {
     [[ -d ${option[data]} ]] || fail "--data: ${option[data]} is not a folder"
     [[ $(stat -f -c %T "${option[data]}") != @(tmpfs|ramfs) ]] || fail "--data: ${option[data]} is in memory, not on a disk"
     free_gib=$(df --output=avail -BG "${option[data]}" | tr -dc 0-9)
-    ((free_gib > ${option[max-gib]} + 2)) || fail "${option[data]} has only $free_gib GiB free: lower --max-gib"
+    ((free_gib > ${option[max-gib]} + 2)) || fail "${option[data]} has only $free_gib GiB free: choose another --data"
     for ((port = option[port]; port < option[port] + 6; port++)); do
         ! grep -qsE "^ *[0-9]+: [0-9A-F]+:$(printf %04X "$port") [0-9A-F:]+ 0A" /proc/net/tcp{,6} ||
             fail "port $port is in use: choose another --port"
@@ -94,23 +94,23 @@ answers() (
     read -r -t 5 -d $'\x01' -u 3
 ) 2>/dev/null
 
-# Starts all nodes of broker $1 on empty folders. `began` is then when, in microseconds.
+# Starts all nodes of broker $1 on empty folders.
 start_brokers() {
-    local broker=$1 node command=("${option[quoll]}" start)
+    local broker=$1 node deadline command=("${option[quoll]}" start)
     [[ $broker == kafka ]] && command=("$root/scripts/kafka")
     for ((node = 1; node <= option[nodes]; node++)); do
         write_properties "$node" >"$node.properties"
         [[ $broker == quoll ]] || "$root/scripts/kafka" --format "$node.properties" 2>"$node.log" ||
             fail "cannot format Kafka's storage: $(tail -n 5 "$node.log")"
     done
-    began=${EPOCHREALTIME/./}
+    deadline=$((SECONDS + 300))
     for ((node = 1; node <= option[nodes]; node++)); do
         taskset -c "${option[broker-cpus]}" "${command[@]}" "$node.properties" >"$node.log" 2>&1 &
         pids+=($!)
     done
     for ((node = 1; node <= option[nodes]; node++)); do
         until answers "$node"; do
-            if ! kill -0 "${pids[node - 1]}" 2>/dev/null || ((${EPOCHREALTIME/./} - began > 300000000)); then
+            if ! kill -0 "${pids[node - 1]}" 2>/dev/null || ((SECONDS > deadline)); then
                 fail "$broker did not start: $(tail -n 5 "$node.log")"
             fi
             sleep 0.01
