@@ -33,7 +33,8 @@ def tuning(cores: int) -> list[str]:
     """Quoll reads these too, and has no use for them."""
     return [
         f"num.network.threads={cores}",
-        f"num.io.threads={2 * cores}",
+        # Flushing blocks these threads, so fewer would hold flushing Kafka back.
+        f"num.io.threads={max(8, 2 * cores)}",
         "socket.send.buffer.bytes=-1",
         "socket.receive.buffer.bytes=-1",
         "replica.socket.receive.buffer.bytes=-1",
@@ -113,7 +114,8 @@ class LocalCluster:
         for node, process in self.processes.items():
             if process.poll() is not None:
                 log = (self.folder / f"{node}.log").read_text(errors="replace")
-                return f"node {node} ended with status {process.returncode}: {last_lines(log)}"
+                errors = "\n".join(line for line in log.splitlines() if "ERROR" in line)
+                return f"node {node} ended with status {process.returncode}: {last_lines(errors or log)}"
         return None
 
     def pin(self) -> None:

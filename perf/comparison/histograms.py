@@ -11,10 +11,14 @@ NINES = [step / 10 for step in range(41)]
 CURVE = [100 * (1 - 10**-nines) for nines in NINES]
 
 
-def intervals(log: Path) -> list[str]:
-    """The encoded end-to-end histograms, without a last line that is still being written."""
+def intervals(log: Path, tag: str) -> list[str]:
+    """The encoded histograms, without a last line that is still being written."""
     lines = log.read_text().split("\n")[:-1] if log.exists() else []
-    return [line.rpartition(",")[2] for line in lines if line.startswith("Tag=end-to-end,")]
+    return [line.rpartition(",")[2] for line in lines if line.startswith(f"Tag={tag},")]
+
+
+def count(encoded: list[str]) -> int:
+    return sum(HdrHistogram.decode(text).get_total_count() for text in encoded)
 
 
 def percentiles_ms(encoded: list[str], ranks: list[float]) -> list[float]:

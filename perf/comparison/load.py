@@ -10,14 +10,18 @@ from typing import Any
 from . import histograms
 from .processes import Failure, last_lines, wait_until
 from .results import Outcome
+from .system import StealMeter
 
 # For making the topic, and for what is still under way at the end.
 SLACK_SECONDS = 300
+# For loads that something else ends.
+ENDLESS_SECONDS = 3600
 
 
 class Load:
-    def __init__(self, command: list[str], topic: str, seconds: float, cores: int, parent: Path) -> None:
-        self.topic, self.timeout, self.cores = topic, seconds + SLACK_SECONDS, cores
+    def __init__(self, command: list[str], topic: str, seconds: float, cpus: set[int], parent: Path) -> None:
+        self.topic, self.timeout, self.cores = topic, seconds + SLACK_SECONDS, len(cpus)
+        self.steal = StealMeter(cpus)
         self.folder = Path(tempfile.mkdtemp(prefix="load.", dir=parent))
         self.hdr_log = self.folder / "latency.hlog"
         if "--read-only" not in command:
@@ -28,9 +32,9 @@ class Load:
     def is_running(self) -> bool:
         return self.process.poll() is None
 
-    def intervals(self) -> list[str]:
-        """An encoded histogram of end-to-end latency for each second measured so far."""
-        return histograms.intervals(self.hdr_log)
+    def intervals(self, tag: str = "end-to-end") -> list[str]:
+        """An encoded histogram of latency for each second measured so far."""
+        return histograms.intervals(self.hdr_log, tag)
 
     def await_seconds(self, count: int, pause: float = 0.02) -> None:
         """Returns just as that many seconds have been measured."""
@@ -62,7 +66,8 @@ class Load:
         names = ("seconds", "records", "records_per_second", "mib_per_second", "records_read_per_second")
         names_of_checks = ("records_per_batch", "target_rate", "unsent_records", "checked_records")
         figures = {name: report[name] for name in (*names, *names_of_checks) if report.get(name) is not None}
-        figures["load_busy"] = report["bench_cpu"]["cores"] / self.cores
+        figures["load_cores"] = report["bench_cpu"]["cores"]
+        figures["load_busy"] = figures["load_cores"] / self.cores + self.steal.share()
         if cpu := report["broker_cpu"]:
             figures |= {"broker_cores": cpu["cores"], "cpu_us": cpu["us_per_record"]}
             if cpu["us_per_record"]:

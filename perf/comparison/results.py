@@ -10,7 +10,7 @@ from .processes import Failure
 QUOLL, KAFKA, KAFKA_FLUSH = "quoll", "kafka", "kafka-flush"
 # The machine's limits are filed like a broker's row.
 MACHINE, LIMITS = "machine", "limits"
-TITLES = {QUOLL: "Quoll", KAFKA: "Kafka", KAFKA_FLUSH: "Kafka, flushing", MACHINE: "the machine"}
+TITLES = {QUOLL: "Quoll", KAFKA: "Kafka", KAFKA_FLUSH: "Kafka flushing", MACHINE: "the machine"}
 
 
 @dataclass

@@ -62,7 +62,8 @@ class Schedule:
 
     def run_round(self, number: int) -> None:
         self.round = number
-        steps = [step for step in self.steps if number <= self.options.long_rounds or not step.is_long]
+        is_long = number <= self.options.long_rounds
+        steps = [step for step in self.steps if set(step.brokers_in(is_long)) & set(self.options.brokers)]
         if steps and self.wants_limits:
             self.measure_limits()
         for deployment, group in groupby(steps, lambda step: step.deployment):
@@ -73,7 +74,7 @@ class Schedule:
                 try:
                     for step in together:
                         for broker in brokers:
-                            if broker in step.brokers:
+                            if broker in step.brokers_in(is_long):
                                 self.record(step.row, step.case, broker, self.measure(step, broker, session))
                 finally:
                     session.stop()
@@ -102,7 +103,10 @@ class Schedule:
                 session.broker = session.product
                 session.warm_up()
             session.broker = broker
-            return step.measure(Context(step.row, session, self.options, self.limits, lasting))
+            steal = system.StealMeter(self.options.broker_cpus | self.options.load_cpus)
+            outcome = step.measure(Context(step.row, session, self.options, self.limits, lasting))
+            outcome.figures["stolen_percent"] = round(100 * steal.share(), 1)
+            return outcome
         except (Failure, OSError, ValueError, LookupError, ArithmeticError) as error:
             reason = str(error) if isinstance(error, Failure) else repr(error)
             death = session.cluster.death() if session.cluster else None
@@ -115,7 +119,9 @@ class Schedule:
     def record(self, row: str, case: str, broker: str, outcome: Outcome) -> None:
         self.results.add(Measurement(row, case, broker, self.round, self.key, outcome))
         shown = ("records_per_second", "mib_per_second", "p99", "cpu_us", "broker_cores", "load_busy")
-        figures = {name: outcome.figures[name] for name in shown if name in outcome.figures} or outcome.figures
+        figures = outcome.figures
+        if "records_per_second" in figures:
+            figures = {name: figures[name] for name in (*shown, "stolen_percent") if figures.get(name)}
         summary = " ".join(f"{name}={value:.{0 if value >= 100 else 2}f}" for name, value in figures.items())
         minutes, seconds = divmod(int(time.monotonic() - self.began), 60)
         where = f"[{minutes:2}:{seconds:02}] round {self.round}, {broker}, {row} {case}".rstrip()

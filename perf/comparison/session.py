@@ -17,7 +17,8 @@ from .results import KAFKA_FLUSH, QUOLL, Outcome
 from .workloads import WARMING_ONE_NODE, WARMING_THREE_NODES, Workload
 
 # On the CPUs of both broker and load. It has to end within the minute that the fan-out row waits.
-JVM_WARM_UP_SECONDS = 40
+JVM_WARM_UP_SECONDS = 35
+KAFKA_FIRST_WRITES_PER_SECOND = 100
 
 
 class Session:
@@ -110,7 +111,7 @@ class Session:
         command += ["--json", "--quiet", f"--bootstrap={self.bootstrap}", f"--topic={topic}", f"--threads={threads}"]
         if self.cluster:
             command.append(f"--broker-pid={','.join(map(str, self.cluster.pids))}")
-        self.loads.append(Load(command + arguments, topic, seconds, threads, self.folder))
+        self.loads.append(Load(command + arguments, topic, seconds, self.options.load_cpus, self.folder))
         return self.loads[-1]
 
     def begin(self, workload: Workload, seconds: float, warm_up: float, extra: Sequence[str] = ()) -> Load:
@@ -122,9 +123,15 @@ class Session:
             arguments.append("--topic-config=flush.messages=1")
         return self.bench(self.new_topic(), arguments, seconds + warm_up)
 
+    def lead_in(self, workload: Workload, seconds: float = 1) -> float:
+        """How long to load a new topic unmeasured. Kafka has work to do on the first write to each replica."""
+        if self.product != QUOLL:
+            seconds += workload.partitions * self.deployment.nodes / KAFKA_FIRST_WRITES_PER_SECOND
+        return max(0.5, seconds * self.options.scale)
+
     def measure(self, workload: Workload, seconds: float, warm_up: float = 1) -> tuple[Outcome, Load]:
         notes = self.settle()
-        load = self.begin(workload, seconds, max(0.5, warm_up * self.options.scale))
+        load = self.begin(workload, seconds, self.lead_in(workload, warm_up))
         outcome = load.outcome()
         outcome.notes += notes
         return outcome, load

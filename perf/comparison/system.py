@@ -36,6 +36,21 @@ def cpu_seconds(task: Path) -> float:
     return (int(user) + int(kernel)) / os.sysconf("SC_CLK_TCK")
 
 
+class StealMeter:
+    """The share of some CPUs' time that the host of a virtual machine has withheld since this was made."""
+
+    def __init__(self, cpus: set[int]) -> None:
+        self.names = {f"cpu{cpu}" for cpu in cpus}
+        self.began, self.before = time.monotonic(), self.stolen_seconds()
+
+    def stolen_seconds(self) -> float:
+        lines = map(str.split, Path("/proc/stat").read_text().splitlines())
+        return sum(int(fields[8]) for fields in lines if fields[0] in self.names) / os.sysconf("SC_CLK_TCK")
+
+    def share(self) -> float:
+        return (self.stolen_seconds() - self.before) / (time.monotonic() - self.began) / len(self.names)
+
+
 def threads(pid: int) -> list[Path]:
     return list(Path(f"/proc/{pid}/task").iterdir())
 

@@ -10,9 +10,10 @@ from .verdicts import Faster, Subject, verdict
 COLUMNS = (QUOLL, KAFKA, KAFKA_FLUSH)
 HELD_BACK, LOST_RATE = "†", "‡"
 LEGEND = {
-    HELD_BACK: "The load generator was over 90% busy, so the broker may do more. Compare its CPU per record.",
+    HELD_BACK: "The load generator had under 10% of its CPU to spare, so compare broker CPU per record.",
     LOST_RATE: "The broker did not keep the fixed rate in every round, so its true latency is higher.",
 }
+NOTABLE_STEAL_PERCENT = 5
 LATENCIES = {"p50", "p99", "p99_9", "disturbed_p99"}
 LIMIT_LABELS = {
     "direct_write_mib_per_second": "Direct writes, MiB/s",
@@ -65,11 +66,15 @@ def section_rows(results: Results, section: Section) -> list[str]:
     measurements = [it for it in results.measurements if it.row == section.row]
     if not measurements:
         return []
-    # Brokers may differ in these, after a run that was interrupted or that measured only one again.
-    counts = {len({it.round for it in measurements if it.broker == broker}) for broker in COLUMNS} - {0}
-    remarks = [f"{' or '.join(map(str, sorted(counts)))} round{'' if counts == {1} else 's'}"]
+    rounds = {broker: len({it.round for it in measurements if it.broker == broker}) for broker in COLUMNS}
+    most = max(rounds.values())
+    remarks = [f"{most} round{'' if most == 1 else 's'}"]
+    remarks += [f"{count} of {TITLES[broker]}" for broker, count in rounds.items() if 0 < count < most]
     scales = {results.runs[it.run].scale for it in measurements} - {1}
     remarks += [f"**a trial at scale {scale:g}**" for scale in sorted(scales)]
+    stolen = max(it.outcome.figures.get("stolen_percent", 0) for it in measurements)
+    if stolen >= NOTABLE_STEAL_PERCENT:
+        remarks.append(f"the host withheld up to {stolen:.0f}% of the CPUs")
     heading = table_row([f"**{section.title}** (`{section.row}`, {', '.join(remarks)})", *[""] * 6])
     return [heading, *(text for line in section.lines for text in line_rows(results, section.row, line))]
 

@@ -37,5 +37,5 @@ TINY_LZ4 = replace(TINY, compression="lz4")
 LIVE = Workload(4, 16, batch_bytes=64 * KIB, linger_ms=10, buffer_bytes=1024 * KIB, rate=20_000)
 
 # These run all at once, so each has fewer producers, and none crowds the others out.
-WARMING_THREE_NODES = (replace(SMALL, producers=16), replace(BULK, producers=1))
+WARMING_THREE_NODES = (replace(SMALL, producers=16, partitions=64), replace(BULK, producers=1))
 WARMING_ONE_NODE = (*WARMING_THREE_NODES, replace(TINY, producers=1), replace(TINY_LZ4, producers=1))

@@ -29,6 +29,12 @@ class Step:
     # Sees to the JVM's warm-up itself, or needs none.
     starts_cold: bool = False
 
+    def brokers_in(self, is_long_round: bool) -> tuple[str, ...]:
+        """Only one target is set against flushing Kafka, so elsewhere it is left to the long rounds."""
+        if is_long_round or self.row == "small":
+            return self.brokers
+        return () if self.is_long else tuple(broker for broker in self.brokers if broker != KAFKA_FLUSH)
+
 
 def growth_step(size: tuple[int, int]) -> Step:
     # A node of its own, since the peak of memory is that of a process's whole life.
@@ -45,12 +51,12 @@ def shards_step(count: int) -> Step:
 SOAKING = Deployment("soak", settings=("log.retention.check.interval.ms=1000",))
 STEPS = [
     Step("fan-out", fan_out.fan_out, BOTH, is_local=True, starts_cold=True),
-    Step("small", partial(steady.throughput, SMALL, 3)),
+    Step("small", steady.small),
     Step("small-latency", partial(steady.latency, SMALL, "small", 2)),
     Step("bulk", steady.bulk),
     Step("bulk-latency", partial(steady.latency, BULK, "bulk", 2)),
-    Step("tiny", partial(steady.throughput, TINY, 1)),
-    Step("tiny-lz4", partial(steady.throughput, TINY_LZ4, 1)),
+    Step("tiny", partial(steady.throughput, TINY)),
+    Step("tiny-lz4", partial(steady.throughput, TINY_LZ4)),
     Step("bulk-alone", steady.bulk_alone),
     Step("cross-check", cross_check.own_tool, BOTH, case="bench", is_long=True),
     Step("cross-check", cross_check.java_tool, BOTH, case="java", is_long=True),
@@ -59,10 +65,10 @@ STEPS = [
     # These come last, since they leave the JVM cold.
     Step("restart", restart.restart_large, BOTH, case="large", is_local=True, is_long=True, starts_cold=True),
     Step("restart", restart.restart_small, BOTH, case="small", is_local=True, is_long=True, starts_cold=True),
-    Step("three-small", partial(steady.throughput, SMALL, 3), deployment=THREE_NODES),
-    Step("three-small-latency", partial(steady.latency, SMALL, "three-small", 1), deployment=THREE_NODES),
-    Step("three-bulk", partial(steady.throughput, BULK, 1), deployment=THREE_NODES),
+    Step("three-bulk", partial(steady.throughput, BULK), deployment=THREE_NODES),
     Step("three-bulk-latency", partial(steady.latency, BULK, "three-bulk", 1), deployment=THREE_NODES),
+    Step("three-small", steady.small, deployment=THREE_NODES),
+    Step("three-small-latency", partial(steady.latency, SMALL, "three-small", 1), deployment=THREE_NODES),
     *map(growth_step, [scaling.FIRST_SIZE, *scaling.MORE_PARTITIONS, *scaling.MORE_CONNECTIONS]),
     *map(shards_step, [1, 2]),
     Step("soak", soak.soak, ONLY_QUOLL, SOAKING, is_local=True, is_long=True),

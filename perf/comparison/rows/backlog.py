@@ -4,7 +4,7 @@ import math
 from dataclasses import replace
 
 from .. import histograms, system
-from ..load import Load
+from ..load import ENDLESS_SECONDS, Load
 from ..results import Outcome
 from ..system import GIB, MIB
 from ..workloads import BULK_ALONE, LIVE, Workload
@@ -13,8 +13,6 @@ from .context import Context
 BACKLOG_BYTES = 4 * GIB
 # More than Quoll keeps of its newest entries.
 DISPLACING_BYTES = 384 * MIB
-# For loads that something else ends.
-ENDLESS_SECONDS = 3600
 
 
 def fill(context: Context, size: int, workload: Workload = BULK_ALONE) -> Load:
@@ -40,7 +38,8 @@ def backlog(context: Context) -> Outcome:
     shape = [f"--{name}={getattr(BULK_ALONE, name)}" for name in ("producers", "partitions")]
     # The reader shares its CPU with the live load, and must not be what delays that.
     idle = ["chrt", "--idle", "0"]
-    reader = session.bench(topic, ["--read-only", f"--record-size={BULK_ALONE.record_size}", *shape], 3600, idle)
+    arguments = ["--read-only", f"--record-size={BULK_ALONE.record_size}", *shape]
+    reader = session.bench(topic, arguments, ENDLESS_SECONDS, idle)
     outcome = reader.outcome()
     live.interrupt()
     read = system.disk_bytes(cluster.pids, "read_bytes") - read_before
@@ -50,7 +49,7 @@ def backlog(context: Context) -> Outcome:
     [disturbed] = histograms.percentiles_ms(intervals[calm_seconds:], [99])
     figures["mib_per_second"] = figures["records_read_per_second"] * BULK_ALONE.record_size / MIB
     figures["percent_from_disk"] = 100 * read / (figures["checked_records"] * BULK_ALONE.record_size)
-    figures["load_busy"] += live_figures["load_busy"]
+    figures["load_busy"] += live_figures["load_cores"] / len(session.load_cpus)
     figures["unsent_records"] = live_figures["unsent_records"]
     figures |= {"calm_p99": calm, "disturbed_p99": disturbed, "p99_growth": disturbed / calm}
     outcome.notes += notes

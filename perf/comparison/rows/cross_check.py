@@ -8,6 +8,7 @@ from dataclasses import replace
 from ..brokers import KAFKA_SCRIPT
 from ..processes import Failure, last_lines, output_of
 from ..results import Outcome
+from ..system import StealMeter
 from ..workloads import BULK_ALONE
 from .context import Context
 
@@ -42,9 +43,9 @@ def java_tool(context: Context) -> Outcome:
     command += [f"batch.size={WORKLOAD.batch_bytes}", f"linger.ms={WORKLOAD.linger_ms}"]
 
     broker_before = session.cluster.cpu_seconds() if session.cluster else 0
-    own_before, began = children_cpu_seconds(), time.monotonic()
+    own_before, began, steal = children_cpu_seconds(), time.monotonic(), StealMeter(session.load_cpus)
     output = output_of(command, timeout=600 + 20 * options.seconds)
-    busy = (children_cpu_seconds() - own_before) / (time.monotonic() - began) / len(session.load_cpus)
+    busy = (children_cpu_seconds() - own_before) / (time.monotonic() - began) / len(session.load_cpus) + steal.share()
     found = re.search(r"steady state records sent, (\d+)[.,]\d+ records/sec", output)
     if not found:
         raise Failure(f"ProducerPerformance gave no summary: {last_lines(output)}")

@@ -5,13 +5,13 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from .. import system
-from ..load import Load
+from ..load import ENDLESS_SECONDS, Load
 from ..processes import Failure
 from ..results import Outcome
 from ..session import Session
 from ..system import GIB
 from ..workloads import BULK
-from .backlog import ENDLESS_SECONDS, fill
+from .backlog import fill
 from .context import Context
 
 SMALL_BYTES, LARGE_BYTES = 2 * GIB, 20 * GIB

@@ -1,6 +1,7 @@
 """How Quoll's costs grow with partitions, connections and shards."""
 
 from dataclasses import replace
+from pathlib import Path
 
 from .. import system
 from ..processes import Failure
@@ -30,14 +31,12 @@ def growth(size: tuple[int, int], context: Context) -> Outcome:
 def shards(count: int, context: Context) -> Outcome:
     outcome, _ = context.session.measure(SMALL, context.options.seconds)
     [pid] = context.session.local.pids
-    # The first shard is the main thread.
-    used = [
-        system.cpu_seconds(thread)
-        for thread in system.threads(pid)
-        if thread.name == str(pid) or (thread / "comm").read_text().startswith("shard-")
-    ]
-    if len(used) != count:
-        raise Failure(f"found {len(used)} shard threads rather than {count}")
+    # The first shard is the main thread, and a thread that a shard starts for itself inherits its name.
+    names = [Path(f"/proc/{pid}/comm").read_text(), *(f"shard-{index}\n" for index in range(1, count))]
+    threads = [((thread / "comm").read_text(), system.cpu_seconds(thread)) for thread in system.threads(pid)]
+    used = [sum(seconds for name, seconds in threads if name == shard) for shard in names]
+    if not all(used):
+        raise Failure(f"the thread of shard {used.index(0)} is missing, or did no work")
     outcome.series["shard_cpu_seconds"] = used
     outcome.figures["busiest_percent"] = 100 * max(used) / sum(used)
     return outcome

@@ -4,10 +4,10 @@ import statistics
 from dataclasses import replace
 
 from .. import histograms, system
+from ..load import ENDLESS_SECONDS
 from ..results import Outcome
 from ..system import MIB
 from ..workloads import SMALL
-from .backlog import ENDLESS_SECONDS
 from .context import Context
 
 WINDOWS, WINDOW_SECONDS = 6, 300

@@ -1,16 +1,45 @@
 """Throughput and latency under one steady load."""
 
+import math
 import time
 from dataclasses import replace
 
 from .. import histograms, system
-from ..results import KAFKA, TITLES, Outcome
-from ..workloads import BULK, BULK_ALONE, Workload
+from ..load import ENDLESS_SECONDS
+from ..processes import Failure
+from ..results import KAFKA, KAFKA_FLUSH, TITLES, Outcome
+from ..workloads import BULK, BULK_ALONE, SMALL, Workload
 from .context import Context
 
 
-def throughput(workload: Workload, warm_up: float, context: Context) -> Outcome:
-    return context.session.measure(workload, context.options.seconds, warm_up)[0]
+def throughput(workload: Workload, context: Context) -> Outcome:
+    return context.session.measure(workload, context.options.seconds)[0]
+
+
+def small(context: Context) -> Outcome:
+    if context.session.broker == KAFKA_FLUSH:
+        return throughput_cut_short(SMALL, context)
+    return throughput(SMALL, context)
+
+
+def throughput_cut_short(workload: Workload, context: Context) -> Outcome:
+    """Does without the load's report, for a broker that would take minutes to answer what is in flight at the end."""
+    session, seconds = context.session, math.ceil(context.options.seconds)
+    notes = session.settle()
+    load = session.begin(workload, ENDLESS_SECONDS, session.lead_in(workload), ["--request-timeout-ms=600000"])
+    load.await_seconds(1)
+    cpu_before = session.cluster.cpu_seconds() if session.cluster else 0
+    # Answers come in bursts that may be seconds apart, so a span without any is drawn out.
+    for span in range(seconds, 12 * seconds + 1, seconds):
+        load.await_seconds(1 + span)
+        if records := histograms.count(load.intervals("produce")[1 : 1 + span]):
+            break
+    else:
+        raise Failure(f"no record was acknowledged in {12 * seconds} s")
+    figures = {"seconds": span, "records_per_second": records / span}
+    if session.cluster and (cpu := session.cluster.cpu_seconds() - cpu_before):
+        figures |= {"broker_cores": cpu / span, "cpu_us": cpu * 1e6 / records, "records_per_cpu_second": records / cpu}
+    return Outcome(figures, notes=notes)
 
 
 def add_share_of_limit(outcome: Outcome, context: Context, loopback_crossings: int) -> None:
@@ -20,7 +49,7 @@ def add_share_of_limit(outcome: Outcome, context: Context, loopback_crossings: i
 
 
 def bulk(context: Context) -> Outcome:
-    outcome = throughput(BULK, 1, context)
+    outcome = throughput(BULK, context)
     add_share_of_limit(outcome, context, loopback_crossings=2)
     return outcome
 
@@ -28,7 +57,7 @@ def bulk(context: Context) -> Outcome:
 def bulk_alone(context: Context) -> Outcome:
     session = context.session
     if not session.cluster:
-        return throughput(BULK_ALONE, 1, context)
+        return throughput(BULK_ALONE, context)
     pids = session.cluster.pids
     session.delete_topics()
     before = system.disk_bytes(pids, "write_bytes")
@@ -50,10 +79,13 @@ def latency(workload: Workload, maximum_row: str, length: float, context: Contex
     if rate is None:
         maximum = context.first(maximum_row, "records_per_second", KAFKA)
         if maximum is None:
-            maximum = throughput(workload, 2, context).figures["records_per_second"]
+            maximum = throughput(workload, context).figures["records_per_second"]
             if context.session.broker != KAFKA:
                 notes.append(f"the rate is half of the maximum of {TITLES[context.session.broker]}, not of Kafka")
         rate = max(1, maximum / 2)
+    flushing = context.first(maximum_row, "records_per_second", KAFKA_FLUSH)
+    if context.session.broker == KAFKA_FLUSH and flushing and flushing < rate:
+        return Outcome(notes=[f"not run, since its maximum of {flushing:,.0f} records/s is below the rate"])
     seconds = length * context.options.seconds
     outcome, load = context.session.measure(replace(workload, rate=round(rate)), seconds, warm_up=2)
     outcome.series["latency_ms"] = histograms.percentiles_ms(load.intervals(), histograms.CURVE)

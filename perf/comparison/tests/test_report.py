@@ -118,7 +118,7 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(stored.values("small", QUOLL, "records_per_second"), [1])
         text = table.render(stored)
         self.assertIn("(`small`, 1 round)", text)
-        self.assertIn("(`tiny`, 1 or 2 rounds, **a trial at scale 0.1**)", text)
+        self.assertIn("(`tiny`, 2 rounds, 1 of Kafka, **a trial at scale 0.1**)", text)
         self.assertIn("need local brokers: `backlog`", text)
 
     def test_a_foreign_file_is_refused(self) -> None:
