@@ -50,9 +50,15 @@ pub(crate) struct PartitionTally {
 
 impl Tally {
     /// Counts an acknowledged batch that was ready to send at `ripe_ns`. `due_ns` has runs of a time and a count.
-    pub(crate) fn count_written(&mut self, partition: usize, ripe_ns: u64, due_ns: &[(u64, u64)], now_ns: u64) {
+    pub(crate) fn count_written(
+        &mut self,
+        partition: usize,
+        ripe_ns: u64,
+        due_ns: impl Iterator<Item = (u64, u64)>,
+        now_ns: u64,
+    ) {
         let partition = &mut self.partitions[partition];
-        for &(due_ns, records) in due_ns {
+        for (due_ns, records) in due_ns {
             self.sample.produce_ns.saturating_record_n(now_ns.saturating_sub(due_ns), records);
             partition.written += records;
             self.written_records += records;

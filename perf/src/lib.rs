@@ -4,6 +4,7 @@
 //! at the end compares what was read with what was written.
 
 mod board;
+mod cache;
 mod conductor;
 mod consumer;
 mod cpu;

@@ -4,9 +4,13 @@
 
 use bytes::{Buf, BufMut};
 
+use crate::cache::prefetch;
+
 pub(crate) const MIN_BYTES: usize = 24;
 /// Small enough to stay in a core's cache, and large enough that a batch seldom repeats itself.
 const TEXT_BYTES: usize = 512 << 10;
+/// How many records ahead text is fetched into the cache.
+const LOOK_AHEAD: u64 = 4;
 
 pub(crate) type Key = [u8; 8];
 
@@ -17,6 +21,11 @@ pub(crate) struct Stamp {
     pub sequence: u64,
     /// When it should have been sent, from the start of the run.
     pub due_ns: u64,
+}
+
+pub(crate) struct Value<'a> {
+    pub head: [u8; MIN_BYTES],
+    pub filler: &'a [u8],
 }
 
 pub(crate) struct Records {
@@ -32,31 +41,47 @@ impl Records {
         Self { text, filler_bytes: record_size - MIN_BYTES }
     }
 
-    /// Replaces the contents of `value`.
-    pub(crate) fn write(&self, stamp: Stamp, partition: usize, key: Option<Key>, value: &mut Vec<u8>) {
+    #[inline]
+    pub(crate) fn make(&self, stamp: Stamp, partition: usize, key: Option<Key>) -> Value<'_> {
+        self.look_ahead(stamp, partition, key);
         let digest = digest(stamp, partition, key);
-        value.clear();
-        value.put_u32(stamp.producer);
-        value.put_u64(stamp.sequence);
-        value.put_u64(stamp.due_ns);
-        value.put_u32(digest);
-        value.put_slice(self.filler(digest));
+        let mut head = [0; MIN_BYTES];
+        let mut rest = &mut head[..];
+        rest.put_u32(stamp.producer);
+        rest.put_u64(stamp.sequence);
+        rest.put_u64(stamp.due_ns);
+        rest.put_u32(digest);
+        Value { head, filler: self.filler(digest) }
     }
 
-    /// `None` unless `write` makes exactly this record.
+    /// `None` unless `make` makes exactly this record.
+    #[inline]
     pub(crate) fn read(&self, partition: usize, key: Option<&[u8]>, value: Option<&[u8]>) -> Option<Stamp> {
         let key = key.map(Key::try_from).transpose().ok()?;
         let (mut head, filler) = value?.split_at_checked(MIN_BYTES)?;
         let stamp = Stamp { producer: head.get_u32(), sequence: head.get_u64(), due_ns: head.get_u64() };
+        self.look_ahead(stamp, partition, key);
         let digest = digest(stamp, partition, key);
         (head.get_u32() == digest && filler == self.filler(digest)).then_some(stamp)
     }
 
+    /// Traffic pushes the text out of the cache, and waiting for it would be most of a small record's cost. Without
+    /// keys, the next records mostly differ from this one only in their sequence, so their text is known.
+    #[inline]
+    fn look_ahead(&self, stamp: Stamp, partition: usize, key: Option<Key>) {
+        if key.is_none() {
+            let later = Stamp { sequence: stamp.sequence.wrapping_add(LOOK_AHEAD), ..stamp };
+            prefetch(self.filler(digest(later, partition, None)));
+        }
+    }
+
+    #[inline]
     fn filler(&self, digest: u32) -> &[u8] {
         &self.text[digest as usize % TEXT_BYTES..][..self.filler_bytes]
     }
 }
 
+#[inline]
 fn digest(stamp: Stamp, partition: usize, key: Option<Key>) -> u32 {
     let place = (partition as u64) << 33 | u64::from(key.is_some()) << 32 | u64::from(stamp.producer);
     let fields = [place, stamp.sequence, stamp.due_ns, key.map_or(0, u64::from_be_bytes)];
@@ -78,9 +103,10 @@ mod tests {
     #[test]
     fn any_change_to_a_record_is_noticed() {
         for size in [MIN_BYTES, 100] {
-            let (records, mut value, key) = (Records::new(size), Vec::new(), [0; 8]);
+            let (records, key) = (Records::new(size), [0; 8]);
             let stamp = Stamp { producer: 3, sequence: 4, due_ns: 5 };
-            records.write(stamp, 7, Some(key), &mut value);
+            let Value { head, filler } = records.make(stamp, 7, Some(key));
+            let value = [&head, filler].concat();
             assert_eq!((value.len(), records.read(7, Some(&key), Some(&value))), (size, Some(stamp)));
             for bit in 0..size * 8 {
                 let mut changed = value.clone();

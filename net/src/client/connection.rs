@@ -13,9 +13,9 @@ use futures_util::future::select;
 use quoll_io::Signal;
 use quoll_io::runtime::{Instant, Runtime, Stream};
 use quoll_wire::api::SERVED;
-use quoll_wire::client::{decode_response, encode_request};
+use quoll_wire::client::{Produce, decode_response, encode_request};
 use quoll_wire::messages::api_versions_response::ApiVersion;
-use quoll_wire::messages::{ApiVersionsRequest, ProduceRequest};
+use quoll_wire::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
 use quoll_wire::protocol::Request;
 
 use super::{Address, Error};
@@ -42,10 +42,19 @@ struct Line<R: Runtime> {
     unwritten: RefCell<VecDeque<Bytes>>,
     has_unwritten: Signal,
     /// Those who wait for an answer, in request order.
-    awaiting_answer: RefCell<VecDeque<oneshot::Sender<Bytes>>>,
+    awaiting_answer: Waiters,
     /// Those who wait only for `unwritten` to be written.
-    awaiting_write: RefCell<VecDeque<oneshot::Sender<Bytes>>>,
+    awaiting_write: Waiters,
     failure: OnceCell<Error>,
+}
+
+type Waiters = RefCell<VecDeque<oneshot::Sender<Bytes>>>;
+
+/// A request that is on its way.
+struct Queued {
+    correlation_id: i32,
+    version: i16,
+    done: oneshot::Receiver<Bytes>,
 }
 
 impl<R: Runtime> Connection<R> {
@@ -112,16 +121,27 @@ impl<R: Runtime> Connection<R> {
         self.exchange(Ok(version), request, deadline)
     }
 
-    /// Sends a request with `acks=0`, which gets no answer. Ends once the socket has taken it.
-    pub fn send_unanswered(
+    /// Like [`Self::send`], without copying the batches. With `acks=0` there is no answer, and it ends once the socket
+    /// has taken the request.
+    pub fn produce(
         &self,
-        request: &ProduceRequest,
+        request: Produce<'_>,
         deadline: Instant,
-    ) -> impl Future<Output = Result<(), Error>> + use<R> {
-        let line = self.line.clone();
-        let queued = self.version::<ProduceRequest>();
-        let queued = queued.and_then(|version| line.queue(version, request, &line.awaiting_write));
-        async move { line.wait(queued?.1, deadline).await.map(drop) }
+    ) -> impl Future<Output = Result<Option<ProduceResponse>, Error>> + use<R> {
+        let (line, is_answered) = (self.line.clone(), request.acks != 0);
+        let queued = self.version::<ProduceRequest>().and_then(|version| {
+            let waiters = if is_answered { &line.awaiting_answer } else { &line.awaiting_write };
+            line.queue_chunks(version, waiters, |id, chunks| {
+                request.encode(id, &line.client_id, version, chunks);
+                Ok(())
+            })
+        });
+        async move {
+            match is_answered {
+                true => line.answer::<ProduceRequest>(queued?, deadline).await.map(Some),
+                false => line.wait(queued?.done, deadline).await.map(|_| None),
+            }
+        }
     }
 
     fn exchange<T: Request>(
@@ -131,16 +151,8 @@ impl<R: Runtime> Connection<R> {
         deadline: Instant,
     ) -> impl Future<Output = Result<T::Response, Error>> + use<R, T> {
         let line = self.line.clone();
-        let queued = version.and_then(|version| Ok((version, line.queue(version, request, &line.awaiting_answer)?)));
-        async move {
-            let (version, (asked, answer)) = queued?;
-            let reason = match decode_response::<T>(version, line.wait(answer, deadline).await?) {
-                Ok((answered, response)) if answered == asked => return Ok(response),
-                Ok((answered, _)) => format!("it answered request {answered} in place of {asked}"),
-                Err(error) => error.to_string(),
-            };
-            Err(line.fail(line.misspoke(reason)))
-        }
+        let queued = version.and_then(|version| line.queue(version, request));
+        async move { line.answer::<T>(queued?, deadline).await }
     }
 }
 
@@ -151,13 +163,22 @@ impl<R: Runtime> Drop for Connection<R> {
 }
 
 impl<R: Runtime> Line<R> {
-    /// Returns the request's correlation id, and what to wait for.
-    fn queue<T: Request>(
+    fn queue<T: Request>(&self, version: i16, request: &T) -> Result<Queued, Error> {
+        self.queue_chunks(version, &self.awaiting_answer, |id, chunks| {
+            chunks.push_back(
+                encode_request(id, &self.client_id, version, request).map_err(|error| self.misspoke(error))?,
+            );
+            Ok(())
+        })
+    }
+
+    /// `encode` gets the correlation id, and appends the whole frame or nothing.
+    fn queue_chunks(
         &self,
         version: i16,
-        request: &T,
-        waiters: &RefCell<VecDeque<oneshot::Sender<Bytes>>>,
-    ) -> Result<(i32, oneshot::Receiver<Bytes>), Error> {
+        waiters: &Waiters,
+        encode: impl FnOnce(i32, &mut VecDeque<Bytes>) -> Result<(), Error>,
+    ) -> Result<Queued, Error> {
         if let Some(failure) = self.failure.get() {
             return Err(failure.clone());
         }
@@ -165,12 +186,21 @@ impl<R: Runtime> Line<R> {
             return Err(self.fail(self.unreachable(format!("{MAX_PENDING} requests are pending"))));
         }
         let id = self.next_correlation_id.replace(self.next_correlation_id.get().wrapping_add(1));
-        let frame = encode_request(id, &self.client_id, version, request).map_err(|error| self.misspoke(error))?;
-        let (sender, receiver) = oneshot::channel();
+        encode(id, &mut self.unwritten.borrow_mut())?;
+        let (sender, done) = oneshot::channel();
         waiters.borrow_mut().push_back(sender);
-        self.unwritten.borrow_mut().push_back(frame);
         self.has_unwritten.raise();
-        Ok((id, receiver))
+        Ok(Queued { correlation_id: id, version, done })
+    }
+
+    async fn answer<T: Request>(&self, queued: Queued, deadline: Instant) -> Result<T::Response, Error> {
+        let Queued { correlation_id: asked, version, done } = queued;
+        let reason = match decode_response::<T>(version, self.wait(done, deadline).await?) {
+            Ok((answered, response)) if answered == asked => return Ok(response),
+            Ok((answered, _)) => format!("it answered request {answered} in place of {asked}"),
+            Err(error) => error.to_string(),
+        };
+        Err(self.fail(self.misspoke(reason)))
     }
 
     async fn wait(&self, answer: oneshot::Receiver<Bytes>, deadline: Instant) -> Result<Bytes, Error> {

@@ -21,21 +21,34 @@ impl Audit {
         Self { partition, position: 0, next_sequences: vec![0; producers] }
     }
 
-    /// Checks the next batch, and hands the stamp of each of its records to `count`.
-    pub(super) fn read(&mut self, bytes: &[u8], records: &Records, mut count: impl FnMut(Stamp)) -> Result<()> {
-        let mut outcome = Ok(());
+    /// Checks the next batch, and tells `count` when its records were due, as runs of a time and a count.
+    pub(super) fn read(&mut self, bytes: &[u8], records: &Records, mut count: impl FnMut(u64, u64)) -> Result<()> {
+        let (mut outcome, mut run_due_ns, mut run_records) = (Ok(()), 0, 0);
         if !batch::is_intact(bytes) {
             outcome = Err(anyhow!("the batch is damaged"));
-        } else if let Err(rejection) = batch::for_each_record(bytes, |record| {
-            outcome = self.check(&record, records).map(&mut count);
-            if outcome.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        } else if let Err(rejection) = batch::for_each_record(bytes, |record| match self.check(&record, records) {
+            Ok(Stamp { due_ns, .. }) => {
+                if due_ns != run_due_ns && run_records > 0 {
+                    count(run_due_ns, std::mem::take(&mut run_records));
+                }
+                (run_due_ns, run_records) = (due_ns, run_records + 1);
+                ControlFlow::Continue(())
+            }
+            Err(fault) => {
+                outcome = Err(fault);
+                ControlFlow::Break(())
+            }
         }) {
             outcome = Err(anyhow!("the batch is malformed: {}", rejection.message));
+        }
+        if run_records > 0 {
+            count(run_due_ns, run_records);
         }
         outcome
             .map_err(|fault| anyhow!("check failed: partition {}, offset {}: {fault}", self.partition, self.position))
     }
 
+    #[inline]
     fn check(&mut self, record: &Record<'_>, records: &Records) -> Result<Stamp> {
         ensure!(record.offset == self.position, "offset {} came in its place", record.offset);
         let stamp = records.read(self.partition, record.key, record.value);

@@ -153,9 +153,9 @@ impl<R: Runtime> Consumer<R> {
         let read_only = self.worker.workload().read_only;
         let is_timed = self.behind.is_none() && !read_only;
         for batch in batch::split(batches) {
-            let checked = audit.read(&batch, &self.worker.records, |stamp| {
+            let checked = audit.read(&batch, &self.worker.records, |due_ns, records| {
                 if is_timed {
-                    tally.sample.end_to_end_ns.saturating_record(arrival_ns.saturating_sub(stamp.due_ns));
+                    tally.sample.end_to_end_ns.saturating_record_n(arrival_ns.saturating_sub(due_ns), records);
                 }
             });
             checked.map_err(|fault| match read_only {

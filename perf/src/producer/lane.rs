@@ -8,6 +8,9 @@ use std::collections::VecDeque;
 use bytes::Bytes;
 use quoll_wire::batch::Builder;
 
+use crate::cache::prefetch;
+use crate::record::{Key, Value};
+
 /// How many of a producer's batches a broker remembers in each partition.
 const REMEMBERED_BATCHES: usize = 5;
 
@@ -44,8 +47,24 @@ pub(super) struct Batch {
 pub(super) struct Timing {
     /// When its linger ends or it became full.
     pub ripe_ns: u64,
+    earlier_runs: Vec<(u64, u64)>,
+    /// Apart from the others, since most batches have no other and then allocate nothing.
+    last_run: (u64, u64),
+}
+
+impl Timing {
     /// When its records were due, as runs of a time and a count.
-    pub due_ns: Vec<(u64, u64)>,
+    pub(super) fn due_ns(&self) -> impl Iterator<Item = (u64, u64)> {
+        self.earlier_runs.iter().copied().chain([self.last_run])
+    }
+
+    #[inline]
+    fn add(&mut self, due_ns: u64) {
+        match self.last_run {
+            (last_ns, count) if last_ns == due_ns || count == 0 => self.last_run = (due_ns, count + 1),
+            _ => self.earlier_runs.push(std::mem::replace(&mut self.last_run, (due_ns, 1))),
+        }
+    }
 }
 
 impl Lane {
@@ -59,7 +78,8 @@ impl Lane {
     }
 
     pub(super) fn open(&mut self, builder: Builder, ripe_ns: u64) {
-        self.open = Some(Box::new(OpenBatch { builder, timing: Timing { ripe_ns, due_ns: Vec::new() } }));
+        let timing = Timing { ripe_ns, earlier_runs: Vec::new(), last_run: (0, 0) };
+        self.open = Some(Box::new(OpenBatch { builder, timing }));
     }
 
     /// Ends the linger of the open batch, which goes on filling until it is sent.
@@ -70,13 +90,11 @@ impl Lane {
     }
 
     /// Adds to the open batch, and returns how many records that has.
-    pub(super) fn push(&mut self, due_ns: u64, timestamp: i64, key: Option<&[u8]>, value: &[u8]) -> usize {
+    #[inline]
+    pub(super) fn push(&mut self, due_ns: u64, timestamp: i64, key: Option<Key>, value: &Value<'_>) -> usize {
         let OpenBatch { builder, timing } = &mut **self.open.as_mut().expect("a batch is open");
-        builder.push(timestamp, key, Some(value));
-        match timing.due_ns.last_mut() {
-            Some((last_ns, count)) if *last_ns == due_ns => *count += 1,
-            _ => timing.due_ns.push((due_ns, 1)),
-        }
+        builder.push_joined(timestamp, key.as_ref().map(|key| &key[..]), &value.head, value.filler);
+        timing.add(due_ns);
         self.next_sequence += 1;
         builder.record_count() as usize
     }
@@ -88,6 +106,10 @@ impl Lane {
         // On the wire a sequence has 31 bits, and wraps.
         let base_sequence = (self.next_sequence - records as u64) as i32 & i32::MAX;
         let bytes = builder.finish(Some((producer_id, epoch, base_sequence)));
+        if self.closed.capacity() == 0 {
+            // With many lanes, few ever hold more. Room for more would spread them over more memory than caches hold.
+            self.closed.reserve_exact(1);
+        }
         self.closed.push_back(Batch { bytes, records, end_sequence: self.next_sequence, timing });
     }
 
@@ -115,6 +137,10 @@ impl Lane {
         self.in_flight += 1;
         self.sent += 1;
         &self.closed[self.sent - 1]
+    }
+
+    pub(super) fn prefetch_oldest(&self) {
+        self.closed.front().into_iter().for_each(prefetch);
     }
 
     /// Settles a batch that the broker took, and so all before it too. Yields those not yet known to be safe.

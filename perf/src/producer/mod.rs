@@ -17,9 +17,9 @@ use futures_util::{FutureExt, StreamExt};
 use quoll_io::runtime::Runtime;
 use quoll_net::client::{Connection, Error, RETRY_PAUSE};
 use quoll_wire::ResponseError;
-use quoll_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
+use quoll_wire::client::Produce;
+use quoll_wire::messages::ProduceResponse;
 use quoll_wire::messages::produce_response::PartitionProduceResponse;
-use quoll_wire::messages::{ProduceRequest, ProduceResponse};
 
 use self::links::Links;
 use self::outbox::Outbox;
@@ -149,7 +149,8 @@ impl<R: Runtime> Producer<R> {
     fn send_request(&mut self, index: usize, now_ns: u64) {
         let (workload, link, outbox) = (self.worker.workload(), &mut self.links.all[index], &mut self.outbox);
         let mut room = if workload.no_batching { 0 } else { MAX_REQUEST_BYTES };
-        let (mut sent, mut batches) = (Vec::new(), Vec::new());
+        let most = if workload.no_batching { 1 } else { link.ready.len() };
+        let (mut sent, mut batches) = (Vec::with_capacity(most), Vec::with_capacity(most));
         while let Some(partition) =
             link.ready.pop_front_if(|partition| sent.is_empty() || outbox.lanes[*partition].next_bytes() <= room)
         {
@@ -161,24 +162,18 @@ impl<R: Runtime> Producer<R> {
                 room = room.saturating_sub(batch.bytes.len());
                 outbox.unsent_records -= batch.records;
                 sent.push(Sent { partition, records: batch.records, end_sequence: batch.end_sequence });
-                let data = PartitionProduceData::default().with_index(partition as i32);
-                batches.push(data.with_records(Some(batch.bytes.clone())));
+                batches.push((partition as i32, batch.bytes.clone()));
             }
         }
         let Some(connection) = link.connection.as_ref().filter(|_| !sent.is_empty()) else { return };
-        let topic = TopicProduceData::default()
-            .with_name(self.links.topic.name.clone())
-            .with_topic_id(self.links.topic.id)
-            .with_partition_data(batches);
-        let request = ProduceRequest::default()
-            .with_acks(workload.acks)
-            .with_timeout_ms(workload.request_timeout_ms.as_millis() as i32)
-            .with_topic_data(vec![topic]);
-        let deadline = self.worker.instant(now_ns) + workload.request_timeout_ms;
-        let answer = match workload.acks {
-            0 => connection.send_unanswered(&request, deadline).map(|outcome| outcome.map(|()| None)).left_future(),
-            _ => connection.send(&request, deadline).map(|outcome| outcome.map(Some)).right_future(),
+        let request = Produce {
+            acks: workload.acks,
+            timeout_ms: workload.request_timeout_ms.as_millis() as i32,
+            topic: &self.links.topic.name,
+            topic_id: self.links.topic.id,
+            batches,
         };
+        let answer = connection.produce(request, self.worker.instant(now_ns) + workload.request_timeout_ms);
         self.events.push(answer.map(move |outcome| Event::Answered { link: index, sent, outcome }).boxed_local());
         link.in_flight += 1;
     }
@@ -216,6 +211,7 @@ impl<R: Runtime> Producer<R> {
             }
             Event::Answered { link, sent, outcome } => {
                 self.links.all[link].in_flight -= 1;
+                self.outbox.prefetch_lanes(sent.iter().map(|batch| batch.partition));
                 let outcome = outcome.map(|response| response.map(by_partition));
                 let mut tally = worker.tally();
                 tally.sample.requests += 1;
@@ -240,7 +236,7 @@ impl<R: Runtime> Producer<R> {
             Ok(base_offset) => {
                 for batch in lane.acknowledge(end_sequence) {
                     self.outbox.unacknowledged_records -= batch.records;
-                    tally.count_written(partition, batch.timing.ripe_ns, &batch.timing.due_ns, now_ns);
+                    tally.count_written(partition, batch.timing.ripe_ns, batch.timing.due_ns(), now_ns);
                 }
                 let end_offset = &mut tally.partitions[partition].end_offset;
                 *end_offset = base_offset.saturating_add(records as i64).max(*end_offset);

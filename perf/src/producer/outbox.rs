@@ -11,6 +11,7 @@ use quoll_wire::batch::{self, Builder};
 use super::lane::Lane;
 use super::source::Source;
 use crate::Workload;
+use crate::cache::prefetch;
 use crate::record::Stamp;
 use crate::worker::Worker;
 
@@ -32,7 +33,6 @@ pub(super) struct Outbox {
     batch_records: usize,
     /// Without a rate or keys, batches are filled one after another.
     fills_whole_batches: bool,
-    value: Vec<u8>,
 }
 
 impl Outbox {
@@ -50,7 +50,6 @@ impl Outbox {
             buffer_records: workload.buffer_records(),
             batch_records: workload.records_per_batch(),
             fills_whole_batches: workload.rate.is_none() && workload.keys.is_none(),
-            value: Vec::new(),
         }
     }
 
@@ -63,13 +62,16 @@ impl Outbox {
                 break;
             }
             let (partition, key) = self.source.take(now_ns, is_sticky_batch_open);
+            if let Some(later) = self.source.later_partition() {
+                prefetch(&self.lanes[later]);
+            }
             if self.lanes[partition].open_until_ns().is_none() {
                 self.open_batch(worker.workload(), partition, now_ns);
             }
             let lane = &mut self.lanes[partition];
             let stamp = Stamp { producer: self.index, sequence: lane.next_sequence, due_ns };
-            worker.records.write(stamp, partition, key, &mut self.value);
-            if lane.push(due_ns, timestamp, key.as_ref().map(|key| &key[..]), &self.value) == self.batch_records {
+            let value = worker.records.make(stamp, partition, key);
+            if lane.push(due_ns, timestamp, key, &value) == self.batch_records {
                 lane.close(self.identity, now_ns);
                 self.changed.push(partition);
             }
@@ -96,6 +98,12 @@ impl Outbox {
         let due_ns = self.source.due_ns(now_ns, stop_ns).filter(|_| self.has_room());
         let ripe_ns = self.lingering.front().map(|&(ripe_ns, _)| ripe_ns);
         due_ns.map(|due_ns| self.source.wake_ns(due_ns)).into_iter().chain(ripe_ns).min()
+    }
+
+    /// With many lanes, those of a request have left the cache by the time that it is answered.
+    pub(super) fn prefetch_lanes(&self, partitions: impl Iterator<Item = usize> + Clone) {
+        partitions.clone().for_each(|partition| prefetch(&self.lanes[partition]));
+        partitions.for_each(|partition| self.lanes[partition].prefetch_oldest());
     }
 
     fn has_room(&self) -> bool {

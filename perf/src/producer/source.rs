@@ -50,14 +50,24 @@ impl Source {
         let number = self.next;
         self.next += self.producers;
         self.last_taken_ns = now_ns;
-        if let Some(keys) = self.keys {
-            let key = mix(number) % keys as u64;
-            return ((key % self.partitions as u64) as usize, Some(key.to_be_bytes()));
+        if let Some((partition, key)) = self.keyed(number) {
+            return (partition, Some(key));
         }
         if !is_sticky_batch_open {
             self.sticky_partition = (self.sticky_partition + 1) % self.partitions;
         }
         (self.sticky_partition, None)
+    }
+
+    /// Where the record after the next goes, if its key decides that.
+    pub(super) fn later_partition(&self) -> Option<usize> {
+        self.keyed(self.next + self.producers).map(|(partition, _)| partition)
+    }
+
+    #[inline]
+    fn keyed(&self, number: u64) -> Option<(usize, Key)> {
+        let key = self.keys.map(|keys| mix(number) % keys as u64)?;
+        Some(((key % self.partitions as u64) as usize, key.to_be_bytes()))
     }
 
     /// How many records were due before the stop, but never taken.

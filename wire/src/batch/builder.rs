@@ -4,7 +4,7 @@ use bytes::Bytes;
 use zerocopy::IntoBytes;
 
 use super::header::{self, CONTROL, MAGIC, PREFIX_BYTES, TRANSACTIONAL};
-use super::{Compression, HEADER_BYTES, Header, Record};
+use super::{Compression, HEADER_BYTES, Header, Record, varint};
 
 #[derive(Clone, Debug)]
 pub struct Builder {
@@ -42,6 +42,40 @@ impl Builder {
             self.base_timestamp = timestamp;
         }
         Record::new(self.record_count.into(), timestamp, key, value).write(0, self.base_timestamp, &mut self.plain);
+        self.record_count += 1;
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+    }
+
+    /// Like [`Self::push`] with the value `head` and then `tail`, which spares the caller a copy to join them.
+    pub fn push_joined(&mut self, timestamp: i64, key: Option<&[u8]>, head: &[u8], tail: &[u8]) {
+        const ATTRIBUTES: u8 = 0;
+        const NO_HEADERS: u8 = 0;
+        if self.is_empty() {
+            self.base_timestamp = timestamp;
+        }
+        let (timestamp_delta, offset_delta) = (timestamp.wrapping_sub(self.base_timestamp), self.record_count.into());
+        let value_bytes = head.len() + tail.len();
+        let length = [ATTRIBUTES, NO_HEADERS].len()
+            + varint::size(timestamp_delta)
+            + varint::size(offset_delta)
+            + varint::field_size(key)
+            + varint::size(value_bytes as i64)
+            + value_bytes;
+
+        let out = &mut self.plain;
+        out.reserve(varint::size(length as i64) + length);
+        varint::write(out, length as i64);
+        out.push(ATTRIBUTES);
+        varint::write(out, timestamp_delta);
+        varint::write(out, offset_delta);
+        match key {
+            Some(_) => varint::write_field(out, key),
+            None => varint::write(out, -1),
+        }
+        varint::write(out, value_bytes as i64);
+        out.extend_from_slice(head);
+        out.extend_from_slice(tail);
+        out.push(NO_HEADERS);
         self.record_count += 1;
         self.max_timestamp = self.max_timestamp.max(timestamp);
     }
@@ -89,5 +123,23 @@ impl Builder {
         batch[..HEADER_BYTES].copy_from_slice(header.as_bytes());
         header::seal(&mut batch);
         batch.into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_in_two_parts_makes_the_same_batch() {
+        let (mut whole, mut joined) = (Builder::new(Compression::None), Builder::new(Compression::None));
+        for size in 0..200 {
+            let value: Vec<u8> = (0..size).collect();
+            let (head, tail) = value.split_at(value.len() / 3);
+            let (timestamp, key) = (i64::from(size ^ 100) * 9, (size % 2 == 1).then_some(tail));
+            whole.push(timestamp, key, Some(&value));
+            joined.push_joined(timestamp, key, head, tail);
+        }
+        assert_eq!(joined.finish(None), whole.finish(None));
     }
 }
