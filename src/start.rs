@@ -47,6 +47,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
     settings.max_connections = settings.max_connections.min(room_for_connections(resources.cpus.len()));
     let _log = start_log();
+    keep_freed_memory();
 
     let serve = async || {
         let node = Node::<Glommio>::start(settings.clone(), &resources).await?;
@@ -125,6 +126,11 @@ fn on_stop_signal(is_starting: &Arc<AtomicBool>) -> io::Result<oneshot::Receiver
     };
     thread::Builder::new().name("signals".into()).spawn(wait)?;
     Ok(stopped)
+}
+
+/// The budget bounds it, and getting it back from the kernel would stall a shard for each page.
+fn keep_freed_memory() {
+    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
 }
 
 fn start_log() -> WorkerGuard {

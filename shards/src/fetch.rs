@@ -1,12 +1,8 @@
-//! Reading many partitions for one Fetch, and waiting for more.
+//! Reading many partitions for one Fetch.
 
-use std::future::poll_fn;
 use std::rc::Rc;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering};
-use std::task::Poll;
 
-use futures_util::task::AtomicWaker;
 use quoll_core::ids::NodeId;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
@@ -14,6 +10,7 @@ use quoll_wire::ResponseError;
 use crate::partition::{Fetched, Wanted};
 use crate::shard::Shard;
 use crate::view::Target;
+use crate::watch::Mark;
 
 /// What a consumer may see, and which replicas may serve it (KIP-392).
 #[derive(Clone, Debug)]
@@ -22,43 +19,6 @@ pub struct Reader {
     pub may_use_follower: bool,
     /// The brokers in its rack, if this one is not.
     pub nearer: Option<Arc<[NodeId]>>,
-}
-
-/// A parked fetch. Its partitions, on whatever shards, count their new bytes off it.
-pub struct Watch {
-    pub(crate) reads_committed: bool,
-    missing_bytes: AtomicI64,
-    waiter: AtomicWaker,
-}
-
-impl Watch {
-    pub fn new(min_bytes: i32, reads_committed: bool) -> Arc<Self> {
-        Arc::new(Self { reads_committed, missing_bytes: AtomicI64::new(min_bytes.into()), waiter: AtomicWaker::new() })
-    }
-
-    /// Whether enough has arrived, or something has happened that the client must hear of.
-    pub fn is_due(&self) -> bool {
-        self.missing_bytes.load(Ordering::Acquire) <= 0
-    }
-
-    pub async fn due(&self) {
-        poll_fn(|context| {
-            self.waiter.register(context.waker());
-            if self.is_due() { Poll::Ready(()) } else { Poll::Pending }
-        })
-        .await;
-    }
-
-    pub(crate) fn count(&self, bytes: usize) {
-        let bytes = bytes.min(i32::MAX as usize) as i64;
-        if bytes > 0 && self.missing_bytes.fetch_sub(bytes, Ordering::AcqRel) <= bytes {
-            self.waiter.wake();
-        }
-    }
-
-    pub(crate) fn end(&self) {
-        self.count(usize::MAX);
-    }
 }
 
 /// Kafka's limits: whole batches while they fit, and the very first one even if it does not.
@@ -82,21 +42,20 @@ impl Room {
 }
 
 impl<R: Runtime> Shard<R> {
-    /// Reads the partitions in order. `watch` is told what they have now, and what they get from then on.
+    /// Reads the partitions in order. Their marks are told what they have now, and what they get from then on.
     pub async fn fetch(
         self: &Rc<Self>,
-        wanted: &[(Result<Target, ResponseError>, Wanted)],
+        wanted: Vec<(Result<Target, ResponseError>, (Wanted, Arc<Mark>))>,
         reader: Reader,
         max_bytes: usize,
-        watch: Option<Arc<Watch>>,
     ) -> Vec<Result<Fetched, ResponseError>> {
-        let read = async move |shard: Rc<Self>, wanted: Vec<(_, Wanted)>| {
+        let read = async move |shard: Rc<Self>, wanted: Vec<(_, (Wanted, _))>| {
             let mut room = Room { bytes: max_bytes, is_empty: true };
             let mut results = Vec::with_capacity(wanted.len());
-            for (group, wanted) in wanted {
+            for (group, (wanted, mark)) in wanted {
                 let limit = Some(wanted.max_bytes.min(room.bytes)).filter(|limit| *limit > 0 || room.is_empty);
                 let mut result = match shard.partition(group) {
-                    Some(partition) => partition.read(&wanted, &reader, limit, watch.as_ref()).await,
+                    Some(partition) => partition.read(&wanted, &reader, limit, &mark).await,
                     None => Err(ResponseError::NotLeaderOrFollower),
                 };
                 result.iter_mut().for_each(|fetched| room.fit(fetched, wanted.max_bytes));
@@ -105,11 +64,12 @@ impl<R: Runtime> Shard<R> {
             }
             results
         };
-        let mut results = self.scatter(wanted.to_vec(), read).await;
+        let limits = Vec::from_iter(wanted.iter().map(|(_, (wanted, _))| wanted.max_bytes));
+        let mut results = self.scatter(wanted, read).await;
         // Each shard kept the limits only among its own partitions.
         let mut room = Room { bytes: max_bytes, is_empty: true };
-        for (result, (_, wanted)) in results.iter_mut().zip(wanted) {
-            result.iter_mut().for_each(|fetched| room.fit(fetched, wanted.max_bytes));
+        for (result, limit) in results.iter_mut().zip(limits) {
+            result.iter_mut().for_each(|fetched| room.fit(fetched, limit));
         }
         results
     }

@@ -25,7 +25,8 @@ const MAX_PRODUCERS: usize = 20_000;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Producers {
-    by_id: BTreeMap<i64, Known>,
+    /// Boxed, so that the nodes stay small enough to search and shift within a few cache lines.
+    by_id: BTreeMap<i64, Box<Known>>,
     /// Where each open transaction starts. Their producers are never forgotten.
     open: BTreeSet<Offset>,
 }
@@ -62,7 +63,7 @@ pub struct Marker {
 
 /// What a leader's proposals make of their producers, until they are applied. Thrown away when it steps down.
 #[derive(Debug, Default)]
-pub struct InFlight(BTreeMap<i64, Known>);
+pub struct InFlight(BTreeMap<i64, Box<Known>>);
 
 impl Marker {
     pub fn of(batch: &[u8]) -> Option<Self> {
@@ -141,7 +142,7 @@ impl Producers {
     }
 
     pub fn describe(&self) -> Vec<ProducerState> {
-        let describe = |(id, known): (&i64, &Known)| {
+        let describe = |(id, known): (&i64, &Box<Known>)| {
             ProducerState::default()
                 .with_producer_id((*id).into())
                 .with_producer_epoch(known.epoch.into())
@@ -155,7 +156,7 @@ impl Producers {
 
     /// Fails if the producer has been fenced.
     fn find<'a>(&'a self, in_flight: &'a InFlight, producer: Producer) -> Result<Option<&'a Known>, ResponseError> {
-        let known = in_flight.0.get(&producer.id).or_else(|| self.by_id.get(&producer.id));
+        let known = in_flight.0.get(&producer.id).or_else(|| self.by_id.get(&producer.id)).map(Box::as_ref);
         if known.is_some_and(|known| producer.epoch < known.epoch) { Err(InvalidProducerEpoch) } else { Ok(known) }
     }
 
@@ -191,7 +192,7 @@ impl Known {
 impl InFlight {
     pub fn record(&mut self, applied: &Producers, batch: &[u8]) {
         let Some(header) = Header::of(batch).filter(|header| header.producer_id() >= 0) else { return };
-        let as_applied = || applied.by_id.get(&header.producer_id()).copied().unwrap_or_default();
+        let as_applied = || applied.by_id.get(&header.producer_id()).cloned().unwrap_or_default();
         self.0.entry(header.producer_id()).or_insert_with(as_applied).record(header, Marker::of(batch), 0);
     }
 

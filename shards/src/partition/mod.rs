@@ -15,7 +15,7 @@ mod transactions;
 use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::{Rc, Weak};
-use std::sync::{self, Arc};
+use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{Offset, Term};
@@ -33,8 +33,8 @@ pub(crate) use self::coordinated::Replayed;
 pub use self::offsets::{Found, Lookup};
 pub use self::read::{Fetched, Wanted};
 use self::retention::Cleaning;
-use crate::fetch::Watch;
 use crate::shard::Shard;
+use crate::watch::Marks;
 
 const STATE_VERSION: u8 = 1;
 
@@ -79,7 +79,7 @@ pub struct Partition<R: Runtime> {
     group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
-    watches: RefCell<Vec<sync::Weak<Watch>>>,
+    marks: RefCell<Marks>,
     /// Clients retry a failed read at once, and would flood the log.
     next_complaint: Cell<Instant>,
 }
@@ -101,7 +101,7 @@ impl<R: Runtime> Partition<R> {
             group: Group::open(&shard.host, log, *me, placement.clone())?,
             state: RefCell::default(),
             lead: RefCell::default(),
-            watches: RefCell::default(),
+            marks: RefCell::default(),
             next_complaint: Cell::default(),
         });
         partition.group.start(&partition)?;
@@ -129,7 +129,7 @@ impl<R: Runtime> Partition<R> {
     pub(crate) fn tidy(&self, expire_producers_before_ms: i64) {
         self.state.borrow_mut().producers.expire(expire_producers_before_ms);
         self.lead.borrow_mut().iter_mut().for_each(|lead| lead.tidy(&self.state.borrow().producers));
-        self.watches.borrow_mut().retain(|watch| watch.strong_count() > 0);
+        self.marks.borrow_mut().tidy();
         self.trim();
     }
 
@@ -167,9 +167,9 @@ impl<R: Runtime> Machine for Partition<R> {
         drop((state, lead));
 
         self.answer_waiters();
-        self.tell_watches(new_bytes, stable_bytes);
+        self.marks.borrow_mut().tell(new_bytes, stable_bytes);
         if has_new_start {
-            self.end_watches();
+            self.marks.borrow_mut().end();
             self.trim();
         }
         Ok(())
@@ -178,7 +178,7 @@ impl<R: Runtime> Machine for Partition<R> {
     fn on_lead(&self, term: Option<Term>) {
         self.lead.replace(term.map(|term| Lead::new(term, self.group.log().end_offset())));
         self.shard.upgrade().inspect(|shard| shard.restart_coordinator(self.name, term.is_some()));
-        self.end_watches();
+        self.marks.borrow_mut().end();
     }
 
     fn on_progress(&self) {
@@ -198,7 +198,7 @@ impl<R: Runtime> Machine for Partition<R> {
         self.state.replace(borsh::from_slice(state)?);
         self.cleaning.is_outdated.set(true);
         self.search.outdate();
-        self.end_watches();
+        self.marks.borrow_mut().end();
         Ok(())
     }
 }

@@ -10,7 +10,8 @@ use quoll_io::store::{Entry, Kind, Seek};
 use quoll_wire::ResponseError::{self, KafkaStorageError, NotLeaderOrFollower, OffsetNotAvailable, OffsetOutOfRange};
 
 use super::Partition;
-use crate::fetch::{Reader, Watch};
+use crate::fetch::Reader;
+use crate::watch::Mark;
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 
@@ -34,6 +35,8 @@ pub struct Fetched {
     pub batches: Vec<Bytes>,
     /// For a consumer that reads committed: the producer id and first offset of each aborted transaction among them.
     pub aborted: Vec<(i64, i64)>,
+    /// The same read would give the same answer, without records, until its mark changes.
+    pub is_quiet: bool,
 }
 
 impl<R: Runtime> Partition<R> {
@@ -43,7 +46,7 @@ impl<R: Runtime> Partition<R> {
         wanted: &Wanted,
         reader: &Reader,
         max_bytes: Option<usize>,
-        watch: Option<&Arc<Watch>>,
+        mark: &Arc<Mark>,
     ) -> Result<Fetched, ResponseError> {
         self.check_epoch(wanted.current_leader_epoch)?;
         let is_leader = self.lead.borrow().is_some();
@@ -63,13 +66,14 @@ impl<R: Runtime> Partition<R> {
         }
         fetched.nearer = self.nearer_follower(reader).filter(|_| is_leader);
         if fetched.diverging.is_some() || fetched.nearer.is_some() {
-            watch.inspect(|watch| watch.end());
+            mark.count(usize::MAX);
             return Ok(fetched);
         }
-        watch.inspect(|watch| self.add_watch(watch));
+        self.marks.borrow_mut().add(mark);
         let end = if reader.reads_committed { fetched.last_stable } else { fetched.high_watermark };
         if wanted.offset >= end {
-            return Ok(fetched);
+            // A follower's answer, and the choice of one, can change without a word to the marks.
+            return Ok(Fetched { is_quiet: self.lead.borrow().is_some() && reader.nearer.is_none(), ..fetched });
         }
 
         let mut reached = wanted.offset;
@@ -95,7 +99,7 @@ impl<R: Runtime> Partition<R> {
         }
         // Waiting would gain nothing if there is more already than this read could take.
         let bytes = if reached < end { usize::MAX } else { fetched.batches.iter().map(Bytes::len).sum() };
-        watch.inspect(|watch| watch.count(bytes));
+        mark.count(bytes);
         Ok(fetched)
     }
 
@@ -136,26 +140,5 @@ impl<R: Runtime> Partition<R> {
         let Some(last_fetched) = wanted.last_fetched_epoch else { return Ok(None) };
         let (epoch, end) = self.epoch_end(last_fetched).ok_or(OffsetOutOfRange)?;
         Ok((epoch < last_fetched || end < wanted.offset).then_some((epoch, end)))
-    }
-
-    fn add_watch(&self, watch: &Arc<Watch>) {
-        let mut watches = self.watches.borrow_mut();
-        if watches.len() == watches.capacity() {
-            watches.retain(|watch| watch.strong_count() > 0);
-        }
-        watches.push(Arc::downgrade(watch));
-    }
-
-    pub(super) fn end_watches(&self) {
-        self.tell_watches(usize::MAX, usize::MAX);
-    }
-
-    pub(super) fn tell_watches(&self, new_bytes: usize, new_stable_bytes: usize) {
-        self.watches.borrow_mut().retain(|watch| {
-            watch.upgrade().is_some_and(|watch| {
-                watch.count(if watch.reads_committed { new_stable_bytes } else { new_bytes });
-                !watch.is_due()
-            })
-        });
     }
 }

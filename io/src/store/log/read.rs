@@ -66,7 +66,10 @@ fn take_within<'a>(entries: impl Iterator<Item = &'a Entry>, max_bytes: usize) -
 fn read_tail(state: &State, seek: Seek, max_bytes: usize) -> Vec<Entry> {
     let skipped = match seek {
         Seek::Index(index) => state.tail.partition_point(|entry| entry.index < index),
-        Seek::Offset(from) | Seek::Time { from, .. } => state.tail.partition_point(|entry| entry.end_offset() <= from),
+        // By where entries start, since where they end is in their payloads, which are seldom in the CPU's cache.
+        Seek::Offset(from) | Seek::Time { from, .. } => {
+            state.tail.partition_point(|entry| entry.offset <= from).saturating_sub(1)
+        }
     };
     take_within(state.tail.range(skipped..).skip_while(|entry| !seek.finds(entry)), max_bytes).cloned().collect()
 }

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
-use quoll_shards::{Fetched, Grant, Reader, Target, TopicView, View, Wanted, Watch};
+use quoll_shards::{Fetched, Grant, Reader, TopicView, View};
 use quoll_wire::ResponseError;
 use quoll_wire::fetch::{Partition, Response, Topic};
 use quoll_wire::messages::FetchRequest;
@@ -67,7 +67,7 @@ pub(super) async fn answer<R: Runtime>(
             };
         }
     };
-    let (results, memory) = read_or_wait(client, &session, &terms).await;
+    let (results, memory) = read_or_wait(client, &mut session, &terms).await;
 
     let mut response = Response { session_id: session.id(), ..Response::default() };
     let (view, uses_ids) = (client.shard.view(), session.uses_ids);
@@ -94,38 +94,32 @@ pub(super) async fn answer<R: Runtime>(
     Reply { chunks: response.encode(to), _memory: Some(memory) }
 }
 
-async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &Session, terms: &Terms) -> (Results, Grant) {
+async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &mut Session, terms: &Terms) -> (Results, Grant) {
     let (shard, deadline) = (&client.shard, R::now() + terms.max_wait);
-    let read = async |watch| {
-        let mut memory = shard.replies.take_up_to(terms.max_bytes);
-        let results = shard.fetch(&locate(client, session), terms.reader.clone(), memory.amount(), watch).await;
-        memory.resize(results.iter().flatten().flat_map(|fetched| &fetched.batches).map(Bytes::len).sum());
-        (results, memory)
-    };
-    if terms.max_wait.is_zero() || terms.min_bytes <= 0 {
-        return read(None).await;
-    }
-    let watch = Watch::new(terms.min_bytes, terms.reader.reads_committed);
-    let (results, memory) = read(Some(watch.clone())).await;
-    let has_enough = memory.amount() > 0 && watch.is_due();
-    if has_enough || results.is_empty() || results.iter().any(Result::is_err) {
+    session.begin_fetch(terms.min_bytes, &terms.reader);
+    let (results, memory) = read(client, session, terms).await;
+    let has_enough = terms.min_bytes <= 0 || (memory.amount() > 0 && session.watch.is_due());
+    if has_enough || terms.max_wait.is_zero() || session.is_empty() || results.iter().any(Result::is_err) {
         return (results, memory);
     }
     let held_bytes = terms.frame_bytes + session.unleased_bytes();
     let Some(_held) = shard.sessions.try_take(held_bytes.saturating_sub(SMALL_FETCH_BYTES)) else {
         return (results, memory);
     };
-    drop((results, memory));
-    R::before(deadline, watch.due()).await;
-    read(None).await
+    session.pass_over_quiet(results);
+    drop(memory);
+    R::before(deadline, session.watch.due()).await;
+    read(client, session, terms).await
 }
 
-fn locate<R: Runtime>(client: &Client<R>, session: &Session) -> Vec<(Result<Target, ResponseError>, Wanted)> {
-    let view = client.shard.view();
-    let locate = |(key, wanted): (&Key, Wanted)| {
-        (topic_of(&view, key, session.uses_ids).and_then(|topic| topic.target(key.partition)), wanted)
-    };
-    session.wanted().map(locate).collect()
+async fn read<R: Runtime>(client: &Client<R>, session: &mut Session, terms: &Terms) -> (Results, Grant) {
+    let (shard, view, uses_ids) = (&client.shard, client.shard.view(), session.uses_ids);
+    let locate = |(key, wanted)| (topic_of(&view, key, uses_ids).and_then(|topic| topic.target(key.partition)), wanted);
+    let wanted = session.wanted().map(locate).collect();
+    let mut memory = shard.replies.take_up_to(terms.max_bytes);
+    let results = shard.fetch(wanted, terms.reader.clone(), memory.amount()).await;
+    memory.resize(results.iter().flatten().flat_map(|fetched| &fetched.batches).map(Bytes::len).sum());
+    (results, memory)
 }
 
 fn topic_of<'a>(view: &'a View, key: &Key, uses_ids: bool) -> Result<&'a Rc<TopicView>, ResponseError> {

@@ -1,13 +1,15 @@
-//! Fetch sessions, which let a consumer name only the partitions that have changed.
+//! Fetch sessions, which let a consumer name, and the broker read, only the partitions that have changed.
 //!
 //! A session belongs to its connection, so no other shard ever needs it. Clients start a new one when they reconnect.
 
 use std::collections::VecDeque;
+use std::mem;
+use std::sync::Arc;
 
-use hashlink::LinkedHashMap;
+use indexmap::IndexMap;
 use quoll_core::ids::{Offset, TopicId};
 use quoll_io::runtime::Runtime;
-use quoll_shards::{Fetched, Grant, Shard, Wanted};
+use quoll_shards::{Fetched, Grant, Mark, Reader, Shard, Wanted, Watch};
 use quoll_wire::ResponseError;
 use quoll_wire::messages::FetchRequest;
 use quoll_wire::protocol::StrBytes;
@@ -18,7 +20,7 @@ use crate::api::text;
 const NO_SESSION: i32 = -1;
 const NEW_SESSION: i32 = 0;
 const MAX_PER_CONNECTION: usize = 4;
-const BYTES_PER_PARTITION: usize = 192;
+const BYTES_PER_PARTITION: usize = 256;
 
 /// Has a name or an id, as the request's version does.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -32,12 +34,23 @@ struct Followed {
     wanted: Wanted,
     /// The log start, last stable offset and high watermark that the client was last told.
     told: Option<[Offset; 3]>,
+    /// The lowest is read first.
+    rank: u64,
+    mark: Arc<Mark>,
 }
 
-/// The partitions of one fetch, in the order in which they are read.
+/// The partitions of one consumer.
+#[derive(Default)]
 pub(super) struct Session {
     pub(super) uses_ids: bool,
-    partitions: LinkedHashMap<Key, Followed>,
+    pub(super) watch: Arc<Watch>,
+    partitions: IndexMap<Key, Followed>,
+    /// The places in `partitions` that have to be read. The others are quiet.
+    unread: Vec<usize>,
+    next_rank: u64,
+    memory_bytes: usize,
+    /// Whether the last fetch read committed records, and whether it had a nearer replica.
+    reader: (bool, bool),
     /// `None` if it lasts for one request only.
     lease: Option<Lease>,
 }
@@ -64,10 +77,10 @@ impl Sessions {
         let position = self.0.iter().position(|session| session.id() == request.session_id);
         if matches!(request.session_epoch, NO_SESSION | NEW_SESSION) {
             position.and_then(|position| self.0.remove(position));
-            let mut session = Session { uses_ids, partitions: LinkedHashMap::new(), lease: None };
+            let mut session = Session { uses_ids, ..Session::default() };
             session.update(&request);
             if request.session_epoch == NEW_SESSION {
-                session.lease = Lease::new(shard, session.memory_bytes());
+                session.lease = Lease::new(shard, session.memory_bytes);
             }
             return Ok(session);
         }
@@ -82,10 +95,10 @@ impl Sessions {
         session.update(&request);
         for topic in request.forgotten_topics_data {
             for partition in topic.partitions {
-                session.partitions.remove(&Key { name: topic.topic.0.clone(), id: topic.topic_id, partition });
+                session.forget(&Key { name: topic.topic.0.clone(), id: topic.topic_id, partition });
             }
         }
-        let bytes = session.memory_bytes();
+        let bytes = session.memory_bytes;
         if session.partitions.is_empty() {
             session.lease = None;
         } else if let Some(lease) = &mut session.lease {
@@ -128,32 +141,61 @@ impl Session {
         self.lease.as_ref().map_or(0, |lease| lease.id)
     }
 
-    /// The memory that no lease accounts for.
-    pub(super) fn unleased_bytes(&self) -> usize {
-        if self.lease.is_some() { 0 } else { self.memory_bytes() }
+    pub(super) fn is_empty(&self) -> bool {
+        self.partitions.is_empty()
     }
 
-    pub(super) fn wanted(&self) -> impl Iterator<Item = (&Key, Wanted)> {
-        self.partitions.iter().map(|(key, followed)| (key, followed.wanted))
+    /// The memory that no lease accounts for.
+    pub(super) fn unleased_bytes(&self) -> usize {
+        if self.lease.is_some() { 0 } else { self.memory_bytes }
+    }
+
+    pub(super) fn begin_fetch(&mut self, min_bytes: i32, reader: &Reader) {
+        self.watch.expect(min_bytes, reader.reads_committed);
+        let reader = (reader.reads_committed, reader.nearer.is_some());
+        if mem::replace(&mut self.reader, reader) != reader {
+            self.unread = Vec::from_iter(0..self.partitions.len());
+        }
+    }
+
+    /// What to read now. Its results go to [`Self::pass_over_quiet`] or [`Self::report`].
+    pub(super) fn wanted(&mut self) -> impl Iterator<Item = (&Key, (Wanted, Arc<Mark>))> {
+        self.unread.extend(self.watch.take_changed());
+        self.unread.retain(|place| *place < self.partitions.len());
+        self.unread.sort_by_cached_key(|place| self.partitions[*place].rank);
+        self.unread.dedup();
+        let partitions = self.unread.iter().filter_map(|place| self.partitions.get_index(*place));
+        partitions.map(|(key, followed)| (key, (followed.wanted, followed.mark.clone())))
+    }
+
+    /// For results that the client will not get.
+    pub(super) fn pass_over_quiet(&mut self, results: Results) {
+        let mut results = results.into_iter();
+        self.unread.retain(|place| {
+            let quiet = results.next().and_then(Result::ok).filter(|fetched| fetched.is_quiet);
+            quiet.is_none_or(|fetched| self.partitions[*place].told != Some(bounds(&fetched)))
+        });
     }
 
     /// Passes on the results that are news to the client.
     pub(super) fn report(&mut self, results: Results, mut tell: impl FnMut(&Key, Result<Fetched, ResponseError>)) {
         let is_incremental = self.lease.as_ref().is_some_and(|lease| lease.next_epoch > 1);
-        let mut served = Vec::new();
-        for ((key, followed), result) in self.partitions.iter_mut().zip(results) {
+        for (place, result) in mem::take(&mut self.unread).into_iter().zip(results) {
+            let (key, followed) = self.partitions.get_index_mut(place).expect("it was just read");
             let plain = result.as_ref().ok().filter(|fetched| fetched.diverging.is_none() && fetched.nearer.is_none());
-            let bounds = plain.map(|fetched| [fetched.log_start, fetched.last_stable, fetched.high_watermark]);
-            let has_records = plain.is_some_and(|fetched| !fetched.batches.is_empty());
+            let (bounds, has_records) = (plain.map(bounds), plain.is_some_and(|fetched| !fetched.batches.is_empty()));
+            if !plain.is_some_and(|fetched| fetched.is_quiet) {
+                self.unread.push(place);
+            }
+            if has_records && is_incremental {
+                // So that each gets its turn when not all fit.
+                self.next_rank += 1;
+                followed.rank = self.next_rank;
+            }
             if has_records || bounds.is_none() || bounds != followed.told {
                 followed.told = bounds;
                 tell(key, result);
             }
-            served.extend((has_records && is_incremental).then(|| key.clone()));
-        }
-        // So that each gets its turn when not all fit.
-        for key in served {
-            self.partitions.to_back(&key);
         }
     }
 
@@ -169,15 +211,34 @@ impl Session {
                     last_fetched_epoch: Some(asked.last_fetched_epoch).filter(|epoch| *epoch >= 0),
                 };
                 let key = Key { name: name.clone(), id: topic.topic_id, partition: asked.partition };
-                match self.partitions.get_mut(&key) {
-                    Some(followed) => followed.wanted = wanted,
-                    None => drop(self.partitions.insert(key, Followed { wanted, told: None })),
-                }
+                let (bytes, entry) = (key.memory_bytes(), self.partitions.entry(key));
+                let place = entry.index();
+                self.unread.push(place);
+                entry.and_modify(|followed| followed.wanted = wanted).or_insert_with(|| {
+                    self.memory_bytes += bytes;
+                    self.next_rank += 1;
+                    Followed { wanted, told: None, rank: self.next_rank, mark: Mark::new(&self.watch, place) }
+                });
             }
         }
     }
 
-    fn memory_bytes(&self) -> usize {
-        self.partitions.keys().map(|key| BYTES_PER_PARTITION + key.name.len()).sum()
+    fn forget(&mut self, key: &Key) {
+        let Some((place, ..)) = self.partitions.swap_remove_full(key) else { return };
+        self.memory_bytes -= key.memory_bytes();
+        if let Some((_, moved)) = self.partitions.get_index(place) {
+            moved.mark.move_to(place);
+            self.unread.push(place);
+        }
     }
+}
+
+impl Key {
+    fn memory_bytes(&self) -> usize {
+        BYTES_PER_PARTITION + self.name.len()
+    }
+}
+
+fn bounds(fetched: &Fetched) -> [Offset; 3] {
+    [fetched.log_start, fetched.last_stable, fetched.high_watermark]
 }
