@@ -116,6 +116,7 @@ impl<R: Runtime> Connection<R> {
                 }
                 Parsed::Request(request) if request.head.key == ApiKey::Produce => {
                     self.client.admit(&request).await?;
+                    shard.await_turn(len).await;
                     api::produce::start(&self.client, &request, memory).await?.boxed_local()
                 }
                 Parsed::Request(request) => ready(Ok(self.answer_alone(request, memory, frames).await?)).boxed_local(),

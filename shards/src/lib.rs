@@ -11,6 +11,7 @@ mod controller;
 mod coordinator;
 mod elections;
 mod fetch;
+mod intake;
 mod leaders;
 mod mailbox;
 mod partition;

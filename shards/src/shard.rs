@@ -24,6 +24,7 @@ use crate::calls::Job;
 use crate::cluster::{Directory, Line, Transport};
 use crate::controller::Controller;
 use crate::coordinator::{Coordinators, GroupRole, TransactionRole};
+use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::partition::Partition;
@@ -79,6 +80,7 @@ pub struct Shard<R: Runtime> {
     pub(crate) producer_ids_turn: Semaphore,
     pub(crate) is_ready: Cell<bool>,
     pub(crate) became_ready: Event,
+    pub(crate) intake: Intake,
 
     /// For requests that are read whole before they need room, so that stalled ones cannot hold them up.
     pub small_requests: Rc<Budget>,

@@ -19,6 +19,7 @@ use uuid::Uuid;
 use crate::budget::Budget;
 use crate::cluster::{Directory, Transport};
 use crate::coordinator::Internal;
+use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::shard::{Common, Shard};
@@ -178,6 +179,7 @@ impl<R: Runtime> Shard<R> {
             producer_ids_turn: async_lock::Semaphore::new(1),
             is_ready: Cell::new(false),
             became_ready: Event::new(),
+            intake: Intake::default(),
             // The store has one half. A request counts twice, since the partition copies its batch.
             small_requests: share(32),
             requests: share(16),
@@ -186,6 +188,7 @@ impl<R: Runtime> Shard<R> {
             sessions: share(20),
         });
         R::spawn(shard.clone().open_mail_forever());
+        R::spawn(shard.clone().admit_forever());
         R::spawn(shard.clone().announce_forever());
         R::spawn(shard.clone().tidy_forever());
         R::spawn(shard.clone().retain_forever());

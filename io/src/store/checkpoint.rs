@@ -23,11 +23,17 @@ impl<R: Runtime> Store<R> {
 
     /// Whether upkeep has fallen so far behind that new entries must bypass the journal.
     pub(super) fn is_congested(&self) -> bool {
-        self.dirty_bytes.get() > self.limits.dirty_bytes || self.journal_bytes.get() > 4 * self.limits.checkpoint_bytes
+        self.dirty_bytes.get() > self.limits.dirty_bytes || self.journal_bytes.get() > 4 * self.checkpoint_bytes()
+    }
+
+    /// The journal between two checkpoints. With many logs it is longer, so that their tails are worth a write each.
+    pub(super) fn checkpoint_bytes(&self) -> usize {
+        let (least, for_all_tails) = (self.limits.checkpoint_bytes, 2 * self.limits.carry_bytes * self.logs.borrow().len());
+        for_all_tails.clamp(least, 4 * least)
     }
 
     fn is_journal_long(&self) -> bool {
-        self.journal_bytes.get() >= self.limits.checkpoint_bytes
+        self.journal_bytes.get() >= self.checkpoint_bytes()
     }
 
     /// Segment bytes are read faster than the journal is replayed.

@@ -7,7 +7,7 @@ const MIB: usize = 1 << 20;
 pub struct Limits {
     /// Journal files start at an eighth of this, and double.
     pub(super) journal_file_bytes: usize,
-    /// Journal written between checkpoints. Bounds the time that recovery takes.
+    /// Journal written between checkpoints, or a quarter of that with very many logs. Bounds the time that recovery takes.
     pub(super) checkpoint_bytes: usize,
     /// A checkpoint carries a tail up to this size forward in the journal, rather than pad it out in a segment.
     pub(super) carry_bytes: usize,

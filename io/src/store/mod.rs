@@ -41,7 +41,7 @@ use crate::Signal;
 use crate::runtime::Runtime;
 
 /// Bulk I/O in flight delays the journal's small writes, so it is capped.
-const SEGMENT_WRITES: usize = 4;
+const SEGMENT_WRITES: usize = 8;
 const SEGMENT_READS: usize = 4;
 
 pub struct Store<R: Runtime> {
@@ -146,7 +146,8 @@ impl<R: Runtime> Store<R> {
 
     async fn tend_ring(self: Rc<Self>) -> Result<()> {
         loop {
-            self.ring.tend(&self.limits).await?;
+            // A busy journal grows during its checkpoint too, and making a file anew costs as much as filling it.
+            self.ring.tend(&self.limits, 3 * self.checkpoint_bytes()).await?;
             self.ring.changed.wait().await;
         }
     }

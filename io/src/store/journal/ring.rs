@@ -61,8 +61,8 @@ impl<R: Runtime> Ring<R> {
     }
 
     /// Recycles dead files, and makes a new one if the writer still lacks a spare.
-    pub(crate) async fn tend(&self, limits: &Limits) -> Result<()> {
-        let enough_spares = limits.checkpoint_bytes / limits.journal_file_bytes + 2;
+    pub(crate) async fn tend(&self, limits: &Limits, max_spare_bytes: usize) -> Result<()> {
+        let enough_spares = max_spare_bytes / limits.journal_file_bytes;
         while self.first.get() < self.oldest.get() {
             let dead = file_path(&self.dir, self.first.get());
             let size = NamedFile::<R>::open(dead.clone(), OpenMode::Existing).await?.size().await?;
