@@ -13,8 +13,6 @@ use super::{SEGMENT_WRITES, Store};
 use crate::runtime::Runtime;
 
 const CLOSE_IDLE_FILES_AFTER: Duration = Duration::from_secs(5);
-/// Images wait while the next commit is this large, so that appends do not queue behind many of them.
-const CROWDED_COMMIT_BYTES: usize = 256 << 10;
 
 impl<R: Runtime> Store<R> {
     pub(super) fn needs_upkeep(&self) -> bool {
@@ -75,7 +73,7 @@ impl<R: Runtime> Store<R> {
             if log.state.borrow().dirty_bytes > self.limits.carry_bytes {
                 log.store_tail().await;
             }
-            if self.next_commit.borrow().body.bytes().len() > CROWDED_COMMIT_BYTES {
+            if self.next_commit.borrow().is_crowded_with_images() {
                 self.flushed().await;
             }
             log.checkpoint();

@@ -11,13 +11,23 @@ use super::log::Owner;
 use crate::runtime::Runtime;
 
 const SEAL_AFTER: Duration = Duration::from_millis(8);
+/// What a checkpoint may add to a commit that holds little else.
+const IMAGE_BYTES: usize = 256 << 10;
 
 #[derive(Default)]
 pub(super) struct Commit {
-    pub(super) body: Body,
+    body: Body,
+    image_bytes: usize,
     tickets: Vec<(Weak<dyn Owner>, u64)>,
     oldest_file: Option<u64>,
     is_wanted: bool,
+}
+
+impl Commit {
+    /// Appends must not queue behind many images, and a checkpoint must keep pace with the appends.
+    pub(super) fn is_crowded_with_images(&self) -> bool {
+        self.image_bytes > IMAGE_BYTES.max(self.body.bytes().len() / 2)
+    }
 }
 
 impl<R: Runtime> Store<R> {
@@ -30,6 +40,14 @@ impl<R: Runtime> Store<R> {
 
     pub(super) fn add_to_commit(&self, add: impl FnOnce(&mut Body)) {
         self.join_commit(|commit| add(&mut commit.body));
+    }
+
+    pub(super) fn add_image_to_commit(&self, add: impl FnOnce(&mut Body)) {
+        self.join_commit(|commit| {
+            let before = commit.body.bytes().len();
+            add(&mut commit.body);
+            commit.image_bytes += commit.body.bytes().len() - before;
+        });
     }
 
     pub(super) fn tell_after_commit(&self, owner: Weak<dyn Owner>, ticket: u64) {
@@ -74,7 +92,7 @@ impl<R: Runtime> Store<R> {
             self.wake_upkeep_if_needed();
             is_sealed = commit.body.bytes().is_empty();
             commit.body.clear();
-            commit.is_wanted = false;
+            (commit.image_bytes, commit.is_wanted) = (0, false);
         }
     }
 }

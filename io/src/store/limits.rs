@@ -11,7 +11,7 @@ pub struct Limits {
     pub(super) checkpoint_bytes: usize,
     /// A checkpoint carries a tail up to this size forward in the journal, rather than pad it out in a segment.
     pub(super) carry_bytes: usize,
-    /// New entries of one log from this size on are written once, straight to the segment.
+    /// Once a log has this much for one commit, its new entries are written once, straight to the segment.
     pub(super) direct_bytes: usize,
     /// Journaled entries of one log move to the segment from this size on.
     pub(super) write_behind_bytes: usize,

@@ -89,10 +89,11 @@ impl Body {
         &self.0
     }
 
-    /// Keeps enough memory for an ordinary commit.
+    /// Keeps enough memory for an ordinary commit, or for another like this one.
     pub(crate) fn clear(&mut self) {
+        let kept_bytes = (4 * self.0.len()).max(1 << 20);
         self.0.clear();
-        self.0.shrink_to(1 << 20);
+        self.0.shrink_to(kept_bytes);
     }
 
     fn push(&mut self, tag: Tag, log: &Descriptor, content: &impl BorshSerialize) {

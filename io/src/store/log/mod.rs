@@ -206,7 +206,7 @@ impl<R: Runtime> Log<R> {
 
     fn write_image(&self, state: &mut State) {
         state.image_file = self.store.ring.current();
-        self.store.add_to_commit(|body| state.write_image(body));
+        self.store.add_image_to_commit(|body| state.write_image(body));
     }
 
     /// Keeps the store's count of dirty memory right, and sets going whatever the change calls for.
@@ -234,14 +234,16 @@ impl<R: Runtime> Log<R> {
         let routed = state.journaled.max(state.flush_through);
         if routed < last {
             let new_bytes: usize = state.tail_after(routed).map(Entry::frame_bytes).sum();
+            let commit = self.store.commits_started.get();
+            let gathered_bytes = new_bytes + if state.gathered.0 == commit { state.gathered.1 } else { 0 };
             // When segment writes fall behind, making producers wait for them is what bounds memory and journal.
-            if new_bytes >= limits.direct_bytes || self.store.is_congested() {
+            if gathered_bytes >= limits.direct_bytes || self.store.is_congested() {
                 state.flush_through = last;
             } else if state.journaled == routed {
                 let descriptor = &state.image.descriptor;
                 self.store
                     .add_to_commit(|body| state.tail_after(routed).for_each(|entry| body.entry(descriptor, entry)));
-                state.journaled = last;
+                (state.journaled, state.gathered) = (last, (commit, gathered_bytes));
             }
         }
         if state.dirty_bytes >= limits.write_behind_bytes && state.flush_through <= state.image.stored.index {

@@ -25,6 +25,8 @@ pub(crate) struct State {
     pub(crate) dirty_bytes: usize,
     /// Entries up to here are in the journal or on their way, by themselves or through an extent.
     pub(crate) journaled: LogIndex,
+    /// The last commit that it added entries to, and their bytes.
+    pub(crate) gathered: (u64, usize),
     /// Entries up to here are wanted in a segment.
     pub(crate) flush_through: LogIndex,
     /// What the owner has applied by now, which may be more than the image says.
@@ -71,6 +73,7 @@ impl State {
             tail: VecDeque::new(),
             dirty_bytes: 0,
             journaled: image.stored.index,
+            gathered: (0, 0),
             flush_through: LogIndex(0),
             applied: image.applied.index,
             evict_through: LogIndex(0),
