@@ -14,7 +14,7 @@ from .load import Load
 from .options import Options, cpu_list
 from .processes import Failure, output_of, wait_until
 from .results import KAFKA_FLUSH, QUOLL, Outcome
-from .workloads import WARMING_ONE_NODE, WARMING_THREE_NODES, Workload
+from .workloads import FILLING_CACHES, WARMING_ONE_NODE, WARMING_THREE_NODES, Workload
 
 # On the CPUs of both broker and load. It has to end within the minute that the fan-out row waits.
 JVM_WARM_UP_SECONDS = 35
@@ -30,7 +30,7 @@ class Session:
         self.load_cpus = options.load_cpus | (options.broker_cpus if deployment.shares_cpus else set())
         # Kafka serves two columns of the table, and this says which one is being measured.
         self.broker = product
-        self.is_started, self.is_warm = False, product == QUOLL
+        self.is_started, self.is_warm = False, False
         self.loads: list[Load] = []
         self.topics: list[str] = []
         # A load whose topic one row leaves for the next.
@@ -44,7 +44,7 @@ class Session:
     def start(self) -> None:
         """Does nothing if the broker is running."""
         if self.cluster and not self.is_started:
-            self.cluster.start(on_all_cpus=not self.is_warm)
+            self.cluster.start(on_all_cpus=self.product != QUOLL and not self.is_warm)
             self.is_started = True
 
     def stop(self) -> None:
@@ -52,7 +52,7 @@ class Session:
         self.end_loads()
         if self.cluster:
             self.cluster.remove()
-            self.is_started, self.is_warm = False, self.product == QUOLL
+            self.is_started, self.is_warm = False, False
         elif self.topics:
             with suppress(Failure):
                 self.topic("delete", "--yes", "--if-exists", *self.topics)
@@ -64,15 +64,17 @@ class Session:
         self.loads = []
 
     def warm_up(self, sparing: Sequence[str] = ()) -> None:
-        """Has a JVM compile its code for all the shapes of load, and only then pins it."""
+        """Has a JVM compile its code for all the shapes of load, and only then pins it. Has Quoll take its memory."""
         if self.is_warm:
             return
-        workloads = WARMING_ONE_NODE if self.deployment.nodes == 1 else WARMING_THREE_NODES
+        workloads: Sequence[Workload] = WARMING_ONE_NODE if self.deployment.nodes == 1 else WARMING_THREE_NODES
+        if self.product == QUOLL:
+            workloads = [FILLING_CACHES]
         seconds = max(1, JVM_WARM_UP_SECONDS * self.options.scale)
         for load in [self.begin(workload, seconds, warm_up=0) for workload in workloads]:
             load.report()
         self.delete_topics(sparing)
-        if self.cluster:
+        if self.cluster and self.product != QUOLL:
             self.cluster.pin()
         self.is_warm = True
 

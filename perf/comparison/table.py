@@ -19,6 +19,7 @@ LIMIT_LABELS = {
     "direct_write_mib_per_second": "Direct writes, MiB/s",
     "direct_read_mib_per_second": "Direct reads, MiB/s",
     "flush_us": "A flushed write, µs",
+    "flush_p99_us": "Its p99, µs",
     "loopback_mib_per_second": "Loopback TCP, MiB/s",
 }
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 
 KIB = 1024
+# At full speed, a rate counts only if the consumer keeps it too.
+MAX_LAG_BYTES = 64 * KIB * KIB
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,8 @@ class Workload:
     max_bytes: int | None = None
 
     def arguments(self) -> list[str]:
-        return [f"--{name.replace('_', '-')}={value}" for name, value in vars(self).items() if value is not None]
+        options = vars(self) | {"max_lag_bytes": MAX_LAG_BYTES if self.consumers and not self.rate else None}
+        return [f"--{name.replace('_', '-')}={value}" for name, value in options.items() if value is not None]
 
 
 # With 32 unsent records for 288 partitions, few batches get a second record however slow the broker is.
@@ -38,4 +41,6 @@ LIVE = Workload(4, 16, batch_bytes=64 * KIB, linger_ms=10, buffer_bytes=1024 * K
 
 # These run all at once, so each has fewer producers, and none crowds the others out.
 WARMING_THREE_NODES = (replace(SMALL, producers=16, partitions=64), replace(BULK, producers=1))
+# More than Quoll keeps of its newest entries, on each of two shards.
+FILLING_CACHES = replace(BULK_ALONE, max_bytes=640 * KIB * KIB)
 WARMING_ONE_NODE = (*WARMING_THREE_NODES, replace(TINY, producers=1), replace(TINY_LZ4, producers=1))

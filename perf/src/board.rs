@@ -33,6 +33,8 @@ pub(crate) struct Tally {
     /// Since the conductor last took it.
     pub sample: Sample,
     written_records: u64,
+    /// By all groups together.
+    read_records: u64,
     pub partitions: Vec<PartitionTally>,
     /// Records since the start of the run, by group and partition.
     read: Vec<Vec<u64>>,
@@ -71,6 +73,7 @@ impl Tally {
 
     pub(crate) fn count_read(&mut self, group: usize, partition: usize, records: u64, now_ns: u64) {
         self.read[group][partition] += records;
+        self.read_records += records;
         self.sample.read_records += records;
         self.last_read_ns = now_ns;
     }
@@ -81,6 +84,7 @@ impl Board {
         let tally = |_| Tally {
             sample: Sample::default(),
             written_records: 0,
+            read_records: 0,
             partitions: vec![PartitionTally::default(); workload.partitions],
             read: vec![vec![0; workload.partitions]; workload.groups],
             last_read_ns: 0,
@@ -119,6 +123,15 @@ impl Board {
 
     pub(crate) fn written_bytes(&self) -> u64 {
         self.tallies().map(|tally| tally.written_records).sum::<u64>() * self.workload.record_size as u64
+    }
+
+    /// Whether the groups are, on average, further behind than they may be.
+    pub(crate) fn lags(&self) -> bool {
+        self.workload.max_lag_bytes.is_some_and(|limit| {
+            let read_records =
+                self.tallies().map(|tally| tally.read_records).sum::<u64>() / self.workload.groups as u64;
+            self.written_bytes().saturating_sub(read_records * self.workload.record_size as u64) > limit
+        })
     }
 
     /// Each partition's counts, over all workers.

@@ -55,6 +55,9 @@ pub struct Workload {
     /// Keep the last group this far behind until the load stops
     #[arg(long, value_name = "SECONDS", value_parser = seconds)]
     pub behind: Option<Duration>,
+    /// Make no records while the consumers are further behind than this
+    #[arg(long, value_name = "BYTES", conflicts_with_all = ["behind", "read_only"])]
+    pub max_lag_bytes: Option<u64>,
     /// Records per second from all producers together [default: as many as the broker takes]
     #[arg(long, value_name = "N", value_parser = within(1, 1_000_000_000))]
     pub rate: Option<usize>,
@@ -123,7 +126,12 @@ impl Workload {
             producers * partitions * groups <= MAX_PRODUCER_PARTITIONS,
             "--producers times --partitions times --groups must be at most {MAX_PRODUCER_PARTITIONS}"
         );
-        let readings = [("--groups", groups > 1), ("--behind", self.behind.is_some()), ("--read-only", self.read_only)];
+        let readings = [
+            ("--groups", groups > 1),
+            ("--behind", self.behind.is_some()),
+            ("--max-lag-bytes", self.max_lag_bytes.is_some()),
+            ("--read-only", self.read_only),
+        ];
         for (option, is_given) in readings {
             ensure!(consumers > 0 || !is_given, "{option} cannot be used with --consumers 0");
         }

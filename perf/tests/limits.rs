@@ -21,7 +21,13 @@ fn it_prints_four_figures_and_leaves_no_file() {
     fs::remove_dir(&folder).expect("the folder is empty");
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     let figures: BTreeMap<String, f64> = serde_json::from_slice(&output.stdout).unwrap();
-    let names = ["direct_read_mib_per_second", "direct_write_mib_per_second", "flush_us", "loopback_mib_per_second"];
+    let names = [
+        "direct_read_mib_per_second",
+        "direct_write_mib_per_second",
+        "flush_p99_us",
+        "flush_us",
+        "loopback_mib_per_second",
+    ];
     assert!(figures.keys().eq(names) && figures.values().all(|&figure| figure > 0.0), "{figures:?}");
 }
 

@@ -26,7 +26,8 @@ impl<R: Runtime> Store<R> {
 
     /// The journal between two checkpoints. With many logs it is longer, so that their tails are worth a write each.
     pub(super) fn checkpoint_bytes(&self) -> usize {
-        let (least, for_all_tails) = (self.limits.checkpoint_bytes, 2 * self.limits.carry_bytes * self.logs.borrow().len());
+        let (least, for_all_tails) =
+            (self.limits.checkpoint_bytes, 2 * self.limits.carry_bytes * self.logs.borrow().len());
         for_all_tails.clamp(least, 4 * least)
     }
 

@@ -31,6 +31,27 @@ fn neither_recovery_nor_the_journal_grows_with_the_data_stored() {
 }
 
 #[test]
+fn small_appends_that_add_up_within_one_commit_are_written_once() {
+    for (per_commit, is_last_journaled) in [(1, true), (8, false)] {
+        on_a_machine(async |machine| {
+            let entries = with_node(&machine, async move |node| {
+                let (producer, mut entries) = (Producer::of(node.create(descriptor(1))), Vec::new());
+                while entries.len() < 8 {
+                    entries.extend((0..per_commit).map(|_| producer.send(SMALL * 5)));
+                    settle().await;
+                }
+                entries
+            })
+            .await;
+            let journal = Vec::from_iter(files(&machine, "journal").iter().flat_map(|path| machine.read(path)));
+            let last = &entries[7].payload[..];
+            assert_eq!(journal.windows(last.len()).any(|bytes| bytes == last), is_last_journaled);
+            assert_eq!(recover(&machine).await.unwrap(), entries);
+        });
+    }
+}
+
+#[test]
 fn trimmed_segments_and_removed_logs_leave_the_disk() {
     on_a_machine(async |machine| {
         let disk = machine.clone();

@@ -15,6 +15,9 @@ use crate::cache::prefetch;
 use crate::record::Stamp;
 use crate::worker::Worker;
 
+/// How often a producer that waits for the consumers looks how far they are.
+const LAG_CHECK_NS: u64 = 1_000_000;
+
 pub(super) struct Outbox {
     index: u32,
     /// The producer's id and epoch.
@@ -33,6 +36,7 @@ pub(super) struct Outbox {
     batch_records: usize,
     /// Without a rate or keys, batches are filled one after another.
     fills_whole_batches: bool,
+    waits_for_consumers: bool,
 }
 
 impl Outbox {
@@ -50,12 +54,14 @@ impl Outbox {
             buffer_records: workload.buffer_records(),
             batch_records: workload.records_per_batch(),
             fills_whole_batches: workload.rate.is_none() && workload.keys.is_none(),
+            waits_for_consumers: false,
         }
     }
 
     /// Makes the records that are due, and ends the lingers that are over.
     pub(super) fn fill<R: Runtime>(&mut self, worker: &Worker<R>, now_ns: u64, stop_ns: Option<u64>) {
         let timestamp = R::wall_clock_ms();
+        self.waits_for_consumers = worker.board.lags();
         while let Some(due_ns) = self.source.due_ns(now_ns, stop_ns).filter(|&due_ns| due_ns <= now_ns) {
             let is_sticky_batch_open = self.lanes[self.source.sticky_partition].open_until_ns().is_some();
             if !(self.has_room() || self.fills_whole_batches && is_sticky_batch_open) {
@@ -97,7 +103,12 @@ impl Outbox {
     pub(super) fn wake_ns(&self, now_ns: u64, stop_ns: Option<u64>) -> Option<u64> {
         let due_ns = self.source.due_ns(now_ns, stop_ns).filter(|_| self.has_room());
         let ripe_ns = self.lingering.front().map(|&(ripe_ns, _)| ripe_ns);
-        due_ns.map(|due_ns| self.source.wake_ns(due_ns)).into_iter().chain(ripe_ns).min()
+        due_ns
+            .map(|due_ns| self.source.wake_ns(due_ns))
+            .into_iter()
+            .chain(ripe_ns)
+            .chain(self.waits_for_consumers.then_some(now_ns + LAG_CHECK_NS))
+            .min()
     }
 
     /// With many lanes, those of a request have left the cache by the time that it is answered.
@@ -107,7 +118,7 @@ impl Outbox {
     }
 
     fn has_room(&self) -> bool {
-        self.unsent_records < self.buffer_records
+        self.unsent_records < self.buffer_records && !self.waits_for_consumers
     }
 
     fn open_batch(&mut self, workload: &Workload, partition: usize, now_ns: u64) {

@@ -114,6 +114,16 @@ fn the_check_fails_for_each_way_of_betraying_a_write() {
 }
 
 #[test]
+fn producers_wait_for_consumers_that_lag() {
+    let options = "--keep-topic --partitions 1 --no-batching --max-lag-bytes 10240";
+    let starved = bench(Some(Fault::Withhold), &format!("{options} --timeout 1"));
+    // Four are read, eleven may lag, five are in flight, and sixteen wait in the buffer.
+    assert!(starved.outcome.is_err() && stored(&starved.broker) <= 4 + 11 + 5 + 16, "{}", stored(&starved.broker));
+    let served = bench(None, &format!("{options} --duration 60 --max-bytes 100000"));
+    assert!(served.outcome.unwrap().checked_records >= 98);
+}
+
+#[test]
 fn retries_through_leader_changes_lose_and_double_nothing() {
     for options in ["--no-batching --partitions 2", "--keys 100 --batch-bytes 3000"] {
         let options = format!("--keep-topic --rate 2000 --duration 1 --producers 3 --threads 2 {options}");

@@ -26,6 +26,7 @@ pub(crate) struct Disk {
     pub write_mib_per_second: f64,
     pub read_mib_per_second: f64,
     pub flush: Duration,
+    pub flush_p99: Duration,
 }
 
 #[derive(Clone, Copy)]
@@ -52,8 +53,8 @@ pub(crate) fn measure(folder: &Path) -> Result<Disk> {
     let read = stream(&file, Direction::Read, buffers, written).context("cannot read through io_uring")?;
     let read_mib_per_second = mib_per_second(read, start.elapsed());
 
-    let flush = median_flush(&flushing, &buffers[..BLOCK_BYTES]).context("cannot overwrite a block")?;
-    Ok(Disk { write_mib_per_second, read_mib_per_second, flush })
+    let (flush, flush_p99) = time_flushes(&flushing, &buffers[..BLOCK_BYTES]).context("cannot overwrite a block")?;
+    Ok(Disk { write_mib_per_second, read_mib_per_second, flush, flush_p99 })
 }
 
 /// One file, opened without and with `O_DSYNC`. It loses its name at once, so even a kill leaves nothing behind.
@@ -111,7 +112,8 @@ fn stream(file: &File, direction: Direction, buffers: &mut [u8], max_bytes: u64)
     }
 }
 
-fn median_flush(file: &File, block: &[u8]) -> io::Result<Duration> {
+/// The median and the 99th percentile.
+fn time_flushes(file: &File, block: &[u8]) -> io::Result<(Duration, Duration)> {
     let (start, mut times) = (Instant::now(), Vec::new());
     while times.is_empty() || start.elapsed() < FLUSHING_SPAN {
         let begun = Instant::now();
@@ -119,5 +121,5 @@ fn median_flush(file: &File, block: &[u8]) -> io::Result<Duration> {
         times.push(begun.elapsed());
     }
     times.sort_unstable();
-    Ok(times[times.len() / 2])
+    Ok((times[times.len() / 2], times[times.len() * 99 / 100]))
 }

@@ -32,6 +32,7 @@ struct Limits {
     direct_write_mib_per_second: f64,
     direct_read_mib_per_second: f64,
     flush_us: f64,
+    flush_p99_us: f64,
     loopback_mib_per_second: f64,
 }
 
@@ -52,6 +53,7 @@ fn run(Arguments { folder, cpus }: Arguments) -> Result<()> {
         direct_write_mib_per_second: disk.write_mib_per_second,
         direct_read_mib_per_second: disk.read_mib_per_second,
         flush_us: disk.flush.as_secs_f64() * 1e6,
+        flush_p99_us: disk.flush_p99.as_secs_f64() * 1e6,
         loopback_mib_per_second: loopback::measure(cpus[1]).context("cannot measure loopback TCP")?,
     };
     writeln!(io::stdout(), "{}", serde_json::to_string_pretty(&limits)?).context("cannot print the limits")
