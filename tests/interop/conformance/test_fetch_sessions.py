@@ -5,6 +5,8 @@ from harness import errors
 from harness.batches import batch
 from harness.raw import offsets_of
 
+WAIT = {"max_wait_ms": 60_000, "min_bytes": 1}
+
 
 class Session:
     """A session on partitions 0 and 1 of a new topic with three."""
@@ -37,6 +39,25 @@ class Session:
 
     def write(self, index):
         self.peer.produce(self.topic, batch(b"v"), index=index)
+
+    def stay_quiet(self):
+        assert [self.poll() for _ in range(3)] == [{}] * 3
+
+    def wait_for_writes(self, *indexes, min_bytes=1):
+        """One fetch, which must go unanswered until the last of these partitions is written to."""
+        fields = {**WAIT, "min_bytes": min_bytes}
+        self.peer.send("Fetch", self.version, session_id=self.id, session_epoch=self.epoch, **fields)
+        self.epoch += 1
+        with self.peer.another() as other:
+            for index in indexes:
+                assert self.peer.is_silent()
+                other.produce(self.topic, batch(b"v"), index=index)
+        return by_partition(self.peer.receive())
+
+    def delete_topic(self):
+        with self.peer.unrecorded():
+            self.peer.call("DeleteTopics", 5, topic_names=[self.topic.name], timeout_ms=10_000)
+        self.peer.await_no_topic(self.topic.name)
 
 
 def by_partition(answer):
@@ -136,3 +157,86 @@ def test_a_session_on_another_connection(peer):
     with peer.another() as other:
         answer = other.call("Fetch", 13, session_id=session.id, session_epoch=1)
     assert answer.error_code == peer.either(kafka=errors.NONE, quoll=errors.FETCH_SESSION_ID_NOT_FOUND)
+
+
+@versions("Fetch", 12, 13)
+def test_a_quiet_partition_gets_records_between_fetches_and_during_one(peer, version):
+    session = Session(peer, version)
+    for offset in 0, 2:
+        session.stay_quiet()
+        session.write(1)
+        assert session.poll(**WAIT) == {1: [offset]}
+        assert session.poll({1: offset + 1}) == {}
+        session.stay_quiet()
+        assert session.wait_for_writes(1) == {1: [offset + 1]}
+        assert session.poll({1: offset + 2}) == {}
+
+
+def test_quiet_partitions_are_followed_after_another_is_forgotten(peer):
+    session = Session(peer, 13)
+    assert session.poll({2: 0}) == {2: []}
+    session.stay_quiet()
+    session.write(0)
+    session.write(2)
+    assert session.poll(forget=[0]) == {2: [0]}
+    assert session.poll({2: 1}) == {}
+    session.stay_quiet()
+    assert session.wait_for_writes(0, 2) == {2: [1]}
+    assert session.poll({2: 2}) == {}
+    assert session.wait_for_writes(1) == {1: [0]}
+
+
+def test_a_quiet_partitions_start_moves(peer):
+    session = Session(peer, 13)
+    session.write(1)
+    assert session.poll({1: 1}) == {1: []}
+    session.stay_quiet()
+    peer.delete_records(session.topic, 1, index=1)
+    ((moved,),) = (each.partitions for each in session.request().responses)
+    assert (moved.partition_index, moved.error_code, moved.log_start_offset) == (1, errors.NONE, 1)
+    session.stay_quiet()
+    session.write(1)
+    peer.delete_records(session.topic, 2, index=1)
+    assert session.poll() == {1: errors.OFFSET_OUT_OF_RANGE}
+
+
+@versions("Fetch", 12, 13)
+def test_a_quiet_partitions_topic_is_deleted(peer, version):
+    session = Session(peer, version)
+    assert session.poll(forget=[0]) == {}
+    session.stay_quiet()
+    session.delete_topic()
+    # Kafka's code depends on how far the deletion has got; clients retry on each of these.
+    with peer.unrecorded():
+        assert session.poll(**WAIT) in ({1: 3}, {1: 6}, {1: 100})
+
+
+def test_a_quiet_partitions_topic_is_made_again(peer):
+    session = Session(peer, 12)
+    assert session.poll(forget=[0]) == {}
+    session.stay_quiet()
+    session.delete_topic()
+    with peer.unrecorded():
+        session.topic = peer.create(session.topic.name, 3)
+    session.write(1)
+    assert session.poll(**WAIT) == {1: [0]}
+    assert session.poll({1: 1}) == {}
+    assert session.wait_for_writes(1) == {1: [1]}
+
+
+def test_records_are_sent_again_until_the_offset_moves(peer):
+    session = Session(peer, 13)
+    session.stay_quiet()
+    assert session.wait_for_writes(1) == {1: [0]}
+    assert session.poll() == session.poll(**WAIT) == {1: [0]}
+    assert session.poll({1: 1}) == {}
+    session.stay_quiet()
+    assert session.poll({1: 0}, **WAIT) == {1: [0]}
+
+
+def test_the_minimum_gathers_over_quiet_partitions(peer):
+    session = Session(peer, 13)
+    assert session.poll({2: 0}) == {2: []}
+    session.stay_quiet()
+    session.write(2)
+    assert session.wait_for_writes(0, 1, min_bytes=3 * len(batch(b"v"))) == {0: [0], 1: [0], 2: [0]}
