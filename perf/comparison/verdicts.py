@@ -56,7 +56,10 @@ def verdict(target: Target, subject: Subject) -> str:
         return f"{MISSED}: a round failed"
     if subject.lost_the_rate(QUOLL):
         return f"{MISSED}: the rate was not kept"
-    return target.judge(subject)
+    judged = target.judge(subject)
+    if judged.startswith(MET) and subject.lost_the_rate(KAFKA):
+        return f"{judged}, but Kafka did not keep the rate"
+    return judged
 
 
 @dataclass(frozen=True)
@@ -81,7 +84,7 @@ class Faster:
             return f"{MET} by the limit"
         if ratio is None:
             return UNKNOWN
-        if not (subject.is_held_back(QUOLL) or subject.is_held_back(self.rival)):
+        if not (subject.is_held_back(self.rival) or (subject.is_held_back(QUOLL) and ratio >= 1)):
             return MISSED
         by_cpu = divide(subject.median(self.rival, "cpu_us"), subject.median(QUOLL, "cpu_us"))
         return UNKNOWN if by_cpu is None else f"{word(by_cpu >= self.times)} by CPU per record, {by_cpu:.2f}x"

@@ -1,7 +1,10 @@
 //! How partitions, on whatever shards, tell a consumer's fetches what has changed.
+//!
+//! A fetch sets its count and then takes the changes, and a partition queues a change and then counts. One of them must
+//! see what the other did, which takes sequential consistency.
 
 use std::future::poll_fn;
-use std::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicUsize};
 use std::sync::{Arc, Weak};
 use std::task::Poll;
@@ -24,7 +27,7 @@ pub struct Mark {
     watch: Arc<Watch>,
     place: AtomicUsize,
     has_changed: AtomicBool,
-    /// Whether it is among the partition's [`Marks`]. Only that shard uses this.
+    /// Whether it is among the partition's [`Marks`].
     is_listed: AtomicBool,
 }
 
@@ -35,22 +38,22 @@ pub(crate) struct Marks(Vec<Weak<Mark>>);
 impl Watch {
     /// Starts a fetch. What changes after the next [`Self::take_changed`] counts towards `min_bytes`.
     pub fn expect(&self, min_bytes: i32, reads_committed: bool) {
-        self.reads_committed.store(reads_committed, Release);
-        self.missing_bytes.store(min_bytes.into(), Release);
+        self.reads_committed.store(reads_committed, SeqCst);
+        self.missing_bytes.store(min_bytes.into(), SeqCst);
     }
 
     /// The places of the marks whose partitions have changed since they were last taken.
     pub fn take_changed(&self) -> impl Iterator<Item = usize> {
         (0..self.changed.len()).filter_map(|_| {
             let mark = self.changed.pop()?.upgrade()?;
-            mark.has_changed.swap(false, AcqRel);
-            Some(mark.place.load(Relaxed))
+            mark.has_changed.swap(false, SeqCst);
+            Some(mark.place.load(SeqCst))
         })
     }
 
     /// Whether enough has arrived, or something has happened that the client must hear of.
     pub fn is_due(&self) -> bool {
-        self.missing_bytes.load(Acquire) <= 0
+        self.missing_bytes.load(SeqCst) <= 0
     }
 
     pub async fn due(&self) {
@@ -69,13 +72,13 @@ impl Mark {
     }
 
     pub fn move_to(&self, place: usize) {
-        self.place.store(place, Relaxed);
+        self.place.store(place, SeqCst);
     }
 
     pub(crate) fn count(&self, bytes: usize) {
         let bytes = bytes.min(i32::MAX as usize) as i64;
         let less = |missing| (missing > 0).then_some(missing - bytes);
-        if self.watch.missing_bytes.fetch_update(AcqRel, Acquire, less).is_ok_and(|missing| missing <= bytes) {
+        if self.watch.missing_bytes.fetch_update(SeqCst, SeqCst, less).is_ok_and(|missing| missing <= bytes) {
             self.watch.waiter.wake();
         }
     }
@@ -83,7 +86,7 @@ impl Mark {
 
 impl Marks {
     pub(crate) fn add(&mut self, mark: &Arc<Mark>) {
-        if !mark.is_listed.swap(true, Relaxed) {
+        if !mark.is_listed.swap(true, SeqCst) {
             if self.0.len() == self.0.capacity() {
                 self.tidy();
             }
@@ -99,20 +102,26 @@ impl Marks {
     pub(crate) fn tell(&mut self, new_bytes: usize, new_stable_bytes: usize) {
         self.0.retain(|listed| {
             let Some(mark) = listed.upgrade() else { return false };
-            // Before counting, so that the fetch which this wakes finds the mark.
-            if !mark.has_changed.swap(true, AcqRel) {
+            // Both before counting, so that the fetch which this wakes finds the mark, and may list it elsewhere.
+            mark.is_listed.store(false, SeqCst);
+            if !mark.has_changed.swap(true, SeqCst) {
                 mark.watch.changed.push(listed.clone());
             }
-            mark.count(if mark.watch.reads_committed.load(Acquire) { new_stable_bytes } else { new_bytes });
-            let stays = new_bytes != usize::MAX && !mark.watch.is_due();
-            mark.is_listed.store(stays, Relaxed);
-            stays
+            mark.count(if mark.watch.reads_committed.load(SeqCst) { new_stable_bytes } else { new_bytes });
+            new_bytes != usize::MAX && !mark.watch.is_due() && !mark.is_listed.swap(true, SeqCst)
         });
     }
 
     /// Ends every wait.
     pub(crate) fn end(&mut self) {
         self.tell(usize::MAX, usize::MAX);
+    }
+}
+
+impl Drop for Marks {
+    /// A read that was under way may list its mark after the partition's removal.
+    fn drop(&mut self) {
+        self.end();
     }
 }
 
@@ -156,6 +165,19 @@ mod tests {
         partitions[1].tell(1, 0);
         assert!(!watch.is_due());
         partitions[1].end();
+        assert!(watch.is_due());
+    }
+
+    #[test]
+    fn a_mark_can_follow_a_partition_that_is_made_anew() {
+        let mut old = vec![Marks::default()];
+        let (watch, marks) = watching(&mut old, 1);
+        drop(old);
+        watch.expect(1, false);
+        assert_eq!(Vec::from_iter(watch.take_changed()), [0]);
+        let mut new = Marks::default();
+        new.add(&marks[0]);
+        new.tell(1, 1);
         assert!(watch.is_due());
     }
 }

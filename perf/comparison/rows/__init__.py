@@ -71,5 +71,6 @@ STEPS = [
     Step("three-small-latency", partial(steady.latency, SMALL, "three-small", 1), deployment=THREE_NODES),
     *map(growth_step, [scaling.FIRST_SIZE, *scaling.MORE_PARTITIONS, *scaling.MORE_CONNECTIONS]),
     *map(shards_step, [1, 2]),
-    Step("soak", soak.soak, ONLY_QUOLL, SOAKING, is_local=True, is_long=True),
+    # Memory that a warm-up has freed would hide a leak.
+    Step("soak", soak.soak, ONLY_QUOLL, SOAKING, is_local=True, is_long=True, starts_cold=True),
 ]

@@ -27,7 +27,7 @@ def backlog(context: Context) -> Outcome:
     session, cluster = context.session, context.session.local
     session.delete_topics()
     topic = fill(context, BACKLOG_BYTES).topic
-    fill(context, DISPLACING_BYTES)
+    fill(context, round(DISPLACING_BYTES / context.options.scale))
     notes = session.settle(sparing=[topic])
     system.evict(cluster.data)
 

@@ -13,7 +13,13 @@ from .context import Context
 
 
 def throughput(workload: Workload, context: Context) -> Outcome:
-    return context.session.measure(workload, context.options.seconds)[0]
+    """The lower of what was written and what was read."""
+    outcome, _ = context.session.measure(workload, context.options.seconds)
+    figures = outcome.figures
+    if workload.consumers and figures["records_read_per_second"] < figures["records_per_second"]:
+        figures["mib_per_second"] *= figures["records_read_per_second"] / figures["records_per_second"]
+        figures["records_per_second"] = figures["records_read_per_second"]
+    return outcome
 
 
 def small(context: Context) -> Outcome:
@@ -30,7 +36,7 @@ def throughput_cut_short(workload: Workload, context: Context) -> Outcome:
     load.await_seconds(1)
     cpu_before = session.cluster.cpu_seconds() if session.cluster else 0
     # Answers come in bursts that may be seconds apart, so a span without any is drawn out.
-    for span in range(seconds, 12 * seconds + 1, seconds):
+    for span in range(2 * seconds, 12 * seconds + 1, seconds):
         load.await_seconds(1 + span)
         if records := histograms.count(load.intervals("produce")[1 : 1 + span]):
             break

@@ -166,12 +166,13 @@ impl<R: Runtime> Machine for Partition<R> {
         let stable_bytes = if state.last_stable::<R>() == old_stable { 0 } else { stable_bytes };
         drop((state, lead));
 
-        self.answer_waiters();
         self.marks.borrow_mut().tell(new_bytes, stable_bytes);
         if has_new_start {
             self.marks.borrow_mut().end();
             self.trim();
         }
+        // Last, so that a client which has its answer finds its write in the next fetch.
+        self.answer_waiters();
         Ok(())
     }
 

@@ -20,6 +20,12 @@ const IO_MEMORY_BYTES: usize = 64 << 10;
 /// moment, glommio goes to sleep with the task still ready. So it must never fire, and shards time their own slices.
 const NEVER: Duration = Duration::from_secs(100 * 365 * 24 * 3600);
 
+/// Glommio cancels a request on each turn, and the kernel then searches the waits of all connections, in one list for
+/// every 16 entries of the ring. Deep rings take 110 KiB more of locked memory.
+const DEEP_RING: usize = 512;
+const SHALLOW_RING: usize = 128;
+const MEMLOCK_BYTES_FOR_DEEP_RING: u64 = 4 << 20;
+
 const REGISTER_PROBE: libc::c_uint = 8;
 
 pub(super) fn executor() -> io::Result<LocalExecutor> {
@@ -31,7 +37,8 @@ pub(super) fn executor() -> io::Result<LocalExecutor> {
     probe_io_uring().map_err(explain)?;
     // Any other placement reads the topology of every CPU from sysfs, for each shard.
     let builder = LocalExecutorBuilder::new(Placement::Unbound).io_memory(IO_MEMORY_BYTES).preempt_timer(NEVER);
-    builder.make().map_err(|error| explain(os_error(error)))
+    let is_deep = memlock_bytes.is_none_or(|limit| limit >= MEMLOCK_BYTES_FOR_DEEP_RING * host::usable_cores() as u64);
+    builder.ring_depth(if is_deep { DEEP_RING } else { SHALLOW_RING }).make().map_err(|error| explain(os_error(error)))
 }
 
 /// Glommio gives a refused set-up as text only, and panics if it is refused to enter the ring.

@@ -17,7 +17,7 @@ use rustix::io::Errno;
 
 use crate::{MIB, mib_per_second};
 
-const DEPTH: usize = 4;
+const DEPTH: usize = 8;
 const MAX_BYTES: u64 = 2 << 30;
 const MAX_SPAN: Duration = Duration::from_secs(2);
 const FLUSHING_SPAN: Duration = Duration::from_millis(400);
