@@ -21,7 +21,6 @@ class Options:
     only: list[str]
     brokers: list[str]
     rounds: int
-    long_rounds: int
     seconds: float
     scale: float
     quoll: Path
@@ -102,7 +101,6 @@ def parse(rows: Sequence[str], default_rows: Sequence[str]) -> Options:
     add("--only", type=names(rows), default=list(default_rows), metavar="ROW,...", help="(all but soak)")
     add("--brokers", type=names(BROKERS), metavar="NAME,...", help=f"({','.join(BROKERS)})")
     add("--rounds", type=count, default=3, metavar="N", help="starts of each broker (3)")
-    add("--long-rounds", type=count, default=1, metavar="N", help="rounds with the slowest measurements too (1)")
     add("--seconds", type=number(float, 1, 3600), default=5, metavar="N", help="of a measurement; latency twice (5)")
     add("--scale", type=number(float, 0.001, 1), default=1, metavar="X", help="shrinks sizes, lags and warm-ups (1)")
     quoll = ROOT / "target/release/quoll"

@@ -62,11 +62,9 @@ class Schedule:
 
     def run_round(self, number: int) -> None:
         self.round = number
-        is_long = number <= self.options.long_rounds
-        steps = [step for step in self.steps if set(step.brokers_in(is_long)) & set(self.options.brokers)]
-        if steps and self.wants_limits:
+        if self.wants_limits:
             self.measure_limits()
-        for deployment, group in groupby(steps, lambda step: step.deployment):
+        for deployment, group in groupby(self.steps, lambda step: step.deployment):
             together = list(group)
             for product, columns in COLUMNS_OF_PRODUCT.items():
                 brokers = [broker for broker in columns if broker in self.options.brokers]
@@ -74,7 +72,7 @@ class Schedule:
                 try:
                     for step in together:
                         for broker in brokers:
-                            if broker in step.brokers_in(is_long):
+                            if broker in step.brokers:
                                 self.record(step.row, step.case, broker, self.measure(step, broker, session))
                 finally:
                     session.stop()

@@ -24,16 +24,8 @@ class Step:
     case: str = ""
     # Needs the broker's processes, files or machine.
     is_local: bool = False
-    # Runs in the first `--long-rounds` rounds only.
-    is_long: bool = False
     # Sees to the JVM's warm-up itself, or needs none.
     starts_cold: bool = False
-
-    def brokers_in(self, is_long_round: bool) -> tuple[str, ...]:
-        """Only one target is set against flushing Kafka, so elsewhere it is left to the long rounds."""
-        if is_long_round or self.row == "small":
-            return self.brokers
-        return () if self.is_long else tuple(broker for broker in self.brokers if broker != KAFKA_FLUSH)
 
 
 def growth_step(size: tuple[int, int]) -> Step:
@@ -58,13 +50,13 @@ STEPS = [
     Step("tiny", partial(steady.throughput, TINY)),
     Step("tiny-lz4", partial(steady.throughput, TINY_LZ4)),
     Step("bulk-alone", steady.bulk_alone),
-    Step("cross-check", cross_check.own_tool, BOTH, case="bench", is_long=True),
-    Step("cross-check", cross_check.java_tool, BOTH, case="java", is_long=True),
+    Step("cross-check", cross_check.own_tool, BOTH, case="bench"),
+    Step("cross-check", cross_check.java_tool, BOTH, case="java"),
     Step("backlog", backlog.backlog, BOTH, is_local=True),
-    Step("acks-1", restart.acks_1, BOTH, is_local=True, is_long=True),
+    Step("acks-1", restart.acks_1, BOTH, is_local=True),
     # These come last, since they leave the JVM cold.
-    Step("restart", restart.restart_large, BOTH, case="large", is_local=True, is_long=True, starts_cold=True),
-    Step("restart", restart.restart_small, BOTH, case="small", is_local=True, is_long=True, starts_cold=True),
+    Step("restart", restart.restart_large, BOTH, case="large", is_local=True, starts_cold=True),
+    Step("restart", restart.restart_small, BOTH, case="small", is_local=True, starts_cold=True),
     Step("three-bulk", partial(steady.throughput, BULK), deployment=THREE_NODES),
     Step("three-bulk-latency", partial(steady.latency, BULK, "three-bulk", 1), deployment=THREE_NODES),
     Step("three-small", steady.small, deployment=THREE_NODES),
@@ -72,5 +64,5 @@ STEPS = [
     *map(growth_step, [scaling.FIRST_SIZE, *scaling.MORE_PARTITIONS, *scaling.MORE_CONNECTIONS]),
     *map(shards_step, [1, 2]),
     # Memory that a warm-up has freed would hide a leak.
-    Step("soak", soak.soak, ONLY_QUOLL, SOAKING, is_local=True, is_long=True, starts_cold=True),
+    Step("soak", soak.soak, ONLY_QUOLL, SOAKING, is_local=True, starts_cold=True),
 ]

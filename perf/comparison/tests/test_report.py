@@ -49,6 +49,11 @@ class ReportTest(unittest.TestCase):
         self.assertEqual(self.cells("Records/s")[0], "1,500 †")
         self.assertEqual(self.verdict("Records/s"), "met by CPU per record, 2.50x")
 
+    def test_cpu_does_not_make_the_slower_broker_win(self) -> None:
+        self.add("tiny", QUOLL, records_per_second=900, cpu_us=1, load_busy=0.99)
+        self.add("tiny", KAFKA, records_per_second=1000, cpu_us=2.5, load_busy=0.6)
+        self.assertEqual(self.verdict("Records/s"), "**missed**")
+
     def test_cheap_records_do_not_excuse_a_slow_broker(self) -> None:
         self.add("tiny", QUOLL, records_per_second=1500, cpu_us=1, load_busy=0.5)
         self.add("tiny", KAFKA, records_per_second=1000, cpu_us=9, load_busy=0.5)
