@@ -23,7 +23,8 @@ fn main() {
     divan::main();
 }
 
-#[divan::bench]
+/// Left to itself, divan judges by the slow first call, and takes samples that are too short for the clock.
+#[divan::bench(sample_size = 1000)]
 fn one_record(bencher: Bencher) {
     check(bencher, 1, 1024, Compression::None);
 }
@@ -49,7 +50,5 @@ fn check(bencher: Bencher, records: usize, record_bytes: usize, compression: Com
     }
     let batch = builder.finish(Some((1, 0, 0)));
     let check = || batch::check(black_box(batch.clone()), black_box(&RULES)).expect("the batch is sound");
-    // A slow first call would make the samples too short for the clock.
-    check();
     bencher.counter(ItemsCount::new(records)).counter(BytesCount::new(records * record_bytes)).bench_local(check);
 }
