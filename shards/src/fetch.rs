@@ -21,6 +21,9 @@ pub struct Reader {
     pub nearer: Option<Arc<[NodeId]>>,
 }
 
+/// What a consumer wants of one partition, and where to tell it of more.
+pub type Watched = (Wanted, Arc<Mark>);
+
 /// Kafka's limits: whole batches while they fit, and the very first one even if it does not.
 struct Room {
     bytes: usize,
@@ -45,7 +48,7 @@ impl<R: Runtime> Shard<R> {
     /// Reads the partitions in order. Their marks are told what they have now, and what they get from then on.
     pub async fn fetch(
         self: &Rc<Self>,
-        wanted: Vec<(Result<Target, ResponseError>, (Wanted, Arc<Mark>))>,
+        wanted: Vec<(Result<Target, ResponseError>, Watched)>,
         reader: Reader,
         max_bytes: usize,
     ) -> Vec<Result<Fetched, ResponseError>> {

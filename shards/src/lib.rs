@@ -26,7 +26,7 @@ pub use calls::Answer;
 pub use cluster::Transport;
 pub use controller::Quorum;
 pub use coordinator::{Enlistment, Internal, Joining};
-pub use fetch::Reader;
+pub use fetch::{Reader, Watched};
 pub use partition::{Append, Appended, Fetched, Found, Lookup, Partition, Wanted};
 pub use quoll_core::producers::Permit;
 pub use quoll_raft::{Channel, Leadership, Standing};

@@ -142,7 +142,7 @@ impl Producers {
     }
 
     pub fn describe(&self) -> Vec<ProducerState> {
-        let describe = |(id, known): (&i64, &Box<Known>)| {
+        let describe = |id: &i64, known: &Known| {
             ProducerState::default()
                 .with_producer_id((*id).into())
                 .with_producer_epoch(known.epoch.into())
@@ -151,7 +151,7 @@ impl Producers {
                 .with_coordinator_epoch(known.coordinator_epoch.unwrap_or(-1))
                 .with_current_txn_start_offset(known.open_since.map_or(-1, |first| first.0))
         };
-        self.by_id.iter().map(describe).collect()
+        self.by_id.iter().map(|(id, known)| describe(id, known)).collect()
     }
 
     /// Fails if the producer has been fenced.

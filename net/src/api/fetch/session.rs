@@ -9,7 +9,7 @@ use std::sync::Arc;
 use indexmap::IndexMap;
 use quoll_core::ids::{Offset, TopicId};
 use quoll_io::runtime::Runtime;
-use quoll_shards::{Fetched, Grant, Mark, Reader, Shard, Wanted, Watch};
+use quoll_shards::{Fetched, Grant, Mark, Reader, Shard, Wanted, Watch, Watched};
 use quoll_wire::ResponseError;
 use quoll_wire::messages::FetchRequest;
 use quoll_wire::protocol::StrBytes;
@@ -159,7 +159,7 @@ impl Session {
     }
 
     /// What to read now. Its results go to [`Self::pass_over_quiet`] or [`Self::report`].
-    pub(super) fn wanted(&mut self) -> impl Iterator<Item = (&Key, (Wanted, Arc<Mark>))> {
+    pub(super) fn wanted(&mut self) -> impl Iterator<Item = (&Key, Watched)> {
         self.unread.extend(self.watch.take_changed());
         self.unread.retain(|place| *place < self.partitions.len());
         self.unread.sort_by_cached_key(|place| self.partitions[*place].rank);
