@@ -39,7 +39,8 @@ def watch_input():
 
 
 def librdkafka_member(style):
-    usual = {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 100}
+    # Commits that queue up faster than look-ups are answered make librdkafka drop a new coordinator again and again.
+    usual = {"auto.offset.reset": "earliest", "auto.commit.interval.ms": 500, "fetch.wait.max.ms": 50}
     if style == "consumer":
         return usual | {"group.protocol": "consumer"}
     return usual | {
