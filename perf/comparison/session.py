@@ -18,7 +18,8 @@ from .workloads import FILLING_CACHES, WARMING_ONE_NODE, WARMING_THREE_NODES, Wo
 
 # On the CPUs of both broker and load. It has to end within the minute that the fan-out row waits.
 JVM_WARM_UP_SECONDS = 35
-KAFKA_FIRST_WRITES_PER_SECOND = 100
+FIRST_WRITES_PER_SECOND = 100
+MAX_FIRST_WRITES_SECONDS = 10
 
 
 class Session:
@@ -126,9 +127,8 @@ class Session:
         return self.bench(self.new_topic(), arguments, seconds + warm_up)
 
     def lead_in(self, workload: Workload, seconds: float = 1) -> float:
-        """How long to load a new topic unmeasured. Kafka has work to do on the first write to each replica."""
-        if self.product != QUOLL:
-            seconds += workload.partitions * self.deployment.nodes / KAFKA_FIRST_WRITES_PER_SECOND
+        """How long to load a new topic unmeasured. A broker has work to do on the first writes to each replica."""
+        seconds += min(workload.partitions * self.deployment.nodes / FIRST_WRITES_PER_SECOND, MAX_FIRST_WRITES_SECONDS)
         return max(0.5, seconds * self.options.scale)
 
     def measure(self, workload: Workload, seconds: float, warm_up: float = 1) -> tuple[Outcome, Load]:

@@ -5,8 +5,9 @@ use crate::record::{Key, mix};
 
 /// After the stop, how long a producer that is behind may go on catching up.
 const GRACE_NS: u64 = 1_000_000_000;
-/// Records that are due closer together than this share one wake-up.
-const TICK_NS: u64 = 100_000;
+/// Records that are due closer together than this share one wake-up. With a linger, it is a tenth of that.
+const MIN_TICK_NS: u64 = 100_000;
+const MAX_TICK_NS: u64 = 1_000_000;
 
 pub(super) struct Source {
     /// Numbers the records of all producers, who take turns, so that together they keep an even pace.
@@ -15,6 +16,7 @@ pub(super) struct Source {
     /// The time between two numbers. Without a rate, a record is due as soon as there is room for it.
     gap_ns: Option<f64>,
     last_taken_ns: u64,
+    tick_ns: u64,
     keys: Option<usize>,
     partitions: usize,
     /// Where records without a key go, until its batch is closed.
@@ -28,6 +30,7 @@ impl Source {
             producers: workload.producers as u64,
             gap_ns: workload.rate.map(|rate| 1e9 / rate as f64),
             last_taken_ns: 0,
+            tick_ns: (workload.linger_ms as u64 * 1_000_000 / 10).clamp(MIN_TICK_NS, MAX_TICK_NS),
             keys: workload.keys,
             partitions: workload.partitions,
             sticky_partition: producer * workload.partitions / workload.producers,
@@ -42,7 +45,7 @@ impl Source {
     }
 
     pub(super) fn wake_ns(&self, due_ns: u64) -> u64 {
-        if self.gap_ns.is_some() { due_ns.max(self.last_taken_ns + TICK_NS) } else { due_ns }
+        if self.gap_ns.is_some() { due_ns.max(self.last_taken_ns + self.tick_ns) } else { due_ns }
     }
 
     /// Moves past the next record, and returns its partition and key.
