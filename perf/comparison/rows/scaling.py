@@ -10,7 +10,8 @@ from ..workloads import SMALL
 from .context import Context
 
 BUDGET_MIB = 1024
-GROWTH_RATE = 10_000
+# Low enough to leave the core half idle, or the cost could not double.
+GROWTH_RATE = 2_500
 # Partitions and connections. Both series begin with the same step.
 FIRST_SIZE = (100, 100)
 MORE_PARTITIONS = [(1000, 100), (10_000, 100)]
