@@ -53,7 +53,7 @@ def latency(results: Results, row: str, title: str) -> Figure | None:
         outcomes = [outcome for outcome in results.outcomes(row, broker) if "latency_ms" in outcome.series]
         if not outcomes:
             continue
-        rate = outcomes[0].figures["target_rate"]
+        rate = statistics.median(outcome.figures["target_rate"] for outcome in outcomes)
         points = list(zip(*(outcome.series["latency_ms"] for outcome in outcomes), strict=True))
         is_behind = any(outcome.figures["unsent_records"] for outcome in outcomes)
         label = TITLES[broker] + (" (did not keep the rate)" if is_behind else "")

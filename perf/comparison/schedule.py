@@ -102,7 +102,7 @@ class Schedule:
                 session.warm_up()
             session.broker = broker
             steal = system.StealMeter(self.options.broker_cpus | self.options.load_cpus)
-            outcome = step.measure(Context(step.row, session, self.options, self.limits, lasting))
+            outcome = step.measure(Context(step.row, self.round, session, self.options, self.limits, lasting))
             outcome.figures["stolen_percent"] = round(100 * steal.share(), 1)
             return outcome
         except (Failure, OSError, ValueError, LookupError, ArithmeticError) as error:

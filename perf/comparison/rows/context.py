@@ -10,6 +10,7 @@ from ..session import Session
 @dataclass(frozen=True)
 class Context:
     row: str
+    round: int
     session: Session
     options: Options
     # The machine's limits in this round, if they were measured.
@@ -17,8 +18,9 @@ class Context:
     # From this run, and those of earlier runs that it will not replace.
     measurements: list[Measurement]
 
-    def first(self, row: str, figure: str, broker: str | None = None) -> float | None:
-        for measurement in self.measurements:
+    def known(self, row: str, figure: str, broker: str | None = None) -> float | None:
+        """A figure from the round with this number, since a machine's speed drifts."""
+        for measurement in (it for it in self.measurements if it.round == self.round):
             figures = measurement.outcome.figures
             if measurement.row == row and broker in (None, measurement.broker) and figure in figures:
                 return figures[figure]

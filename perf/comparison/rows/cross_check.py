@@ -28,7 +28,7 @@ def children_cpu_seconds() -> float:
 def java_tool(context: Context) -> Outcome:
     session, options = context.session, context.options
     # The tool counts records rather than seconds.
-    rate = context.first(context.row, "records_per_second", session.broker) or 100_000
+    rate = context.known(context.row, "records_per_second", session.broker) or 100_000
     measured, warming = round(rate * options.seconds), max(1000, round(rate * 4 * options.scale))
     # Without a file, the tool spends its time on drawing random letters.
     payload = session.folder / "payload"

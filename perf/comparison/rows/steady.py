@@ -80,16 +80,16 @@ def bulk_alone(context: Context) -> Outcome:
 
 
 def latency(workload: Workload, maximum_row: str, length: float, context: Context) -> Outcome:
-    """At half of the first maximum that Kafka reached, so that all brokers and rounds get the same rate."""
-    notes, rate = [], context.first(context.row, "target_rate")
+    """At half of the maximum that Kafka reached in this round. All brokers get the same rate."""
+    notes, rate = [], context.known(context.row, "target_rate")
     if rate is None:
-        maximum = context.first(maximum_row, "records_per_second", KAFKA)
+        maximum = context.known(maximum_row, "records_per_second", KAFKA)
         if maximum is None:
             maximum = throughput(workload, context).figures["records_per_second"]
             if context.session.broker != KAFKA:
                 notes.append(f"the rate is half of the maximum of {TITLES[context.session.broker]}, not of Kafka")
         rate = max(1, maximum / 2)
-    flushing = context.first(maximum_row, "records_per_second", KAFKA_FLUSH)
+    flushing = context.known(maximum_row, "records_per_second", KAFKA_FLUSH)
     if context.session.broker == KAFKA_FLUSH and flushing and flushing < rate:
         return Outcome(notes=[f"not run, since its maximum of {flushing:,.0f} records/s is below the rate"])
     seconds = length * context.options.seconds

@@ -1,11 +1,13 @@
 import tempfile
 import unittest
 from pathlib import Path
+from unittest.mock import Mock
 
 from comparison import table
 from comparison.processes import Failure
 from comparison.results import KAFKA, KAFKA_FLUSH, QUOLL, Measurement, Outcome, Results, Run
 from comparison.rows import STEPS
+from comparison.rows.context import Context
 from comparison.rows.soak import drift
 from comparison.targets import SECTIONS
 
@@ -107,6 +109,14 @@ class ReportTest(unittest.TestCase):
 
     def test_drift_compares_the_last_third_with_the_first(self) -> None:
         self.assertEqual(drift([1, 3, 50, 50, 2, 4]), 1.5)
+
+    def test_a_row_builds_on_the_figures_of_its_own_round(self) -> None:
+        for rate in 40, 20:
+            self.add("small", KAFKA, records_per_second=rate)
+        contexts = [
+            Context("small-latency", number, Mock(), Mock(), {}, self.results.measurements) for number in (2, 3)
+        ]
+        self.assertEqual([it.known("small", "records_per_second", KAFKA) for it in contexts], [20, None])
 
     def test_a_later_run_replaces_only_the_rows_and_brokers_that_it_measures(self) -> None:
         for row in "small", "tiny":
