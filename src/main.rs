@@ -3,6 +3,7 @@
 mod bench;
 mod cluster;
 mod group;
+mod inspect;
 mod output;
 mod remote;
 mod start;
@@ -33,6 +34,9 @@ enum Command {
     Topic(remote::Arguments<topic::Command>),
     /// Manage consumer groups on any Kafka-protocol broker
     Group(remote::Arguments<group::Command>),
+    /// Read or salvage the data folder of a node that is down
+    #[command(subcommand)]
+    Inspect(inspect::Command),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
     Bench(Box<bench::Arguments>),
 }
@@ -44,6 +48,7 @@ fn main() -> ExitCode {
         Ok(Command::Cluster(command)) => cluster::run(&command),
         Ok(Command::Topic(arguments)) => arguments.run(topic::run),
         Ok(Command::Group(arguments)) => arguments.run(group::run),
+        Ok(Command::Inspect(command)) => inspect::run(&command),
         Ok(Command::Bench(arguments)) => bench::run(*arguments),
         Err(error) => return refuse(&error),
     };

@@ -3,7 +3,9 @@
 use std::fmt::Write as _;
 use std::io::{self, Write};
 
-use serde_json::Value;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use quoll_wire::batch::Record;
+use serde_json::{Value, json};
 use unicode_width::UnicodeWidthStr;
 
 const GAP: usize = 2;
@@ -36,6 +38,21 @@ pub(crate) fn json_line(value: &Value) -> String {
         if is_unsafe(letter) { _ = write!(text, "\\u{:04x}", u32::from(letter)) } else { text.push(letter) }
     }
     text + "\n"
+}
+
+pub(crate) fn record_json(record: Record<'_>) -> Value {
+    let field = |bytes: Option<&[u8]>| {
+        bytes.map(|bytes| {
+            str::from_utf8(bytes).map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
+        })
+    };
+    json!({
+        "offset": record.offset,
+        "timestamp": record.timestamp,
+        "key": field(record.key),
+        "value": field(record.value),
+        "headers": Value::from_iter(record.headers().map(|(name, value)| json!([field(Some(name)), field(value)]))),
+    })
 }
 
 /// The fields of an array's objects that `columns` names, with spaces between the names.
@@ -72,4 +89,10 @@ fn cell(value: &Value) -> String {
 
 pub(crate) fn print(text: &str) -> io::Result<()> {
     io::stdout().write_all(text.as_bytes())
+}
+
+/// A reader such as `head` that closes its pipe has seen all that it wants.
+pub(crate) fn unless_unread(outcome: anyhow::Result<()>) -> anyhow::Result<()> {
+    let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
+    outcome.or_else(|error| if error.downcast_ref().is_some_and(is_unread) { Ok(()) } else { Err(error) })
 }

@@ -44,8 +44,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let stop = on_stop_signal(&is_starting).context("cannot handle signals")?;
     let (mut settings, notices) = load(arguments)?;
     let memory_bytes = settings.memory_bytes.unwrap_or_else(|| (host::memory_bytes() / 4) as usize);
-    let resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
-    settings.max_connections = settings.max_connections.min(room_for_connections(resources.cpus.len()));
+    let mut resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
+    share_open_files(&mut settings, &mut resources);
     let _log = start_log();
     keep_freed_memory();
 
@@ -105,10 +105,13 @@ fn shard_cpus(settings: &Settings) -> Result<Vec<Option<usize>>> {
     Ok(cpus[..count].iter().copied().map(Some).collect())
 }
 
-/// Clients may not use up the open files, since a node that cannot open a segment has to stop.
-fn room_for_connections(shards: usize) -> usize {
+/// Clients may not use up the open files, since a node that cannot open a segment has to wait.
+fn share_open_files(settings: &mut Settings, resources: &mut Resources) {
     let files = host::raise_open_file_limit().map_or(usize::MAX, |files| files as usize);
-    files - (FILES_PER_SHARD * shards).min(files / 2)
+    let per_shard = FILES_PER_SHARD.min(files / 2 / resources.cpus.len());
+    settings.max_connections = settings.max_connections.min(files - per_shard * resources.cpus.len());
+    // Where files are few, rings and journals need most of a shard's.
+    resources.store.open_files = (per_shard * per_shard / (2 * FILES_PER_SHARD)).max(1);
 }
 
 /// A node that `is_starting` owes clients nothing and its recovery survives a crash, so it ends at once.

@@ -1,5 +1,6 @@
 //! Listeners, the Kafka APIs and a small Kafka client.
 
+mod addresses;
 mod api;
 pub mod client;
 mod connection;
@@ -9,4 +10,4 @@ mod node;
 mod peer;
 
 pub use node::{Endpoint, Node, StartError};
-pub use quoll_shards::Resources;
+pub use quoll_shards::{Loss, Resources, Salvage, SalvageError};

@@ -10,6 +10,7 @@ use quoll_core::settings::Address;
 use quoll_io::runtime::{Instant, Listener, Runtime};
 use quoll_shards::Shard;
 
+use crate::addresses::Addresses;
 use crate::connection;
 use crate::node::Endpoint;
 
@@ -50,11 +51,13 @@ pub(crate) struct Acceptor<R: Runtime> {
     shard: Rc<Shard<R>>,
     /// One for each shard. Every open connection holds a clone of its shard's.
     tallies: Vec<Arc<()>>,
+    addresses: Addresses,
 }
 
 impl<R: Runtime> Acceptor<R> {
-    pub(crate) fn new(shard: Rc<Shard<R>>) -> Rc<Self> {
-        Rc::new(Self { tallies: (0..shard.shard_count()).map(|_| Arc::new(())).collect(), shard })
+    pub(crate) async fn new(shard: Rc<Shard<R>>) -> Rc<Self> {
+        let addresses = Addresses::new::<R>(&shard.settings().connections_per_address).await;
+        Rc::new(Self { tallies: (0..shard.shard_count()).map(|_| Arc::new(())).collect(), shard, addresses })
     }
 
     pub(crate) async fn accept_forever(self: Rc<Self>, listener: R::Listener, endpoint: Endpoint) {
@@ -85,10 +88,10 @@ impl<R: Runtime> Acceptor<R> {
             return Err(io::Error::other(reason));
         }
         let emptiest = (0..self.tallies.len()).min_by_key(connections).unwrap_or(0);
-        let tally = self.tallies[emptiest].clone();
+        let tallies = [self.addresses.admit(peer.ip())?, self.tallies[emptiest].clone()];
         let serve = async move |shard| {
             connection::serve(shard, R::attach(socket), peer, endpoint).await;
-            drop(tally);
+            drop(tallies);
         };
         self.shard.run_on(emptiest, |shard| R::spawn(serve(shard.clone()))).await;
         Ok(())

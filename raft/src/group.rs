@@ -1,11 +1,12 @@
 //! One replica of one Raft group, as its machine sees it.
 
 use std::cell::{Cell, OnceCell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
 
+use async_lock::{Semaphore, SemaphoreGuard};
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
 use quoll_core::ids::{GroupId, LogIndex, Term};
@@ -15,6 +16,7 @@ use quoll_io::store::{Applied, Entry, Kind, Log, Owner};
 use raft::{Config, RawNode, StateRole};
 
 use crate::election::Candidacy;
+use crate::founding::saved_machine;
 use crate::host::{Host, Leadership};
 use crate::lead::Lead;
 use crate::membership::Membership;
@@ -35,6 +37,10 @@ pub trait Machine {
     fn on_progress(&self) {}
     /// While leading: the members that were leaving in this revision of the placement have left for good.
     fn on_settled(&self, revision: u32);
+    /// This replica may have lost something that it promised, and takes no part. Told again at each message.
+    fn on_doubt(&self) {}
+    /// A repair has replaced the cleaned part of the log with another replica's, which may be cleaned more or less.
+    fn on_borrowed_cleaning(&self) {}
     fn save(&self) -> Vec<u8>;
     /// At the start, or from a leader's snapshot. A group that never ran has no saved state, and this is not called.
     fn restore(&self, saved: &[u8]) -> io::Result<()>;
@@ -65,6 +71,10 @@ pub struct Group<R: Runtime> {
     pub(crate) machine: OnceCell<Weak<dyn Machine>>,
     pub(crate) is_due: Cell<bool>,
     pub(crate) alarm: Cell<Option<Instant>>,
+    /// Segments, by their numbers.
+    pub(crate) in_repair: RefCell<BTreeSet<u64>>,
+    /// Held while the log is compacted or repaired, since each of those relies on its floor.
+    pub(crate) rewriting: Semaphore,
     /// Never borrowed while the machine or the log's checkpoint is called.
     pub(crate) replica: RefCell<Replica<R>>,
 }
@@ -87,50 +97,19 @@ pub(crate) struct Replica<R: Runtime> {
     pub(crate) writes: VecDeque<Write<R>>,
     /// It takes no more part in the group.
     pub(crate) is_stopped: bool,
+    /// Another voter has asked for its vote since it stopped.
+    pub(crate) is_canvassed: bool,
 }
 
 impl<R: Runtime> Group<R> {
-    /// The group does nothing until it is started.
+    /// The group does nothing until it is started, nor while its log is in doubt or another replica's.
     pub fn open(
         host: &Rc<Host<R>>,
         log: Log<R>,
         me: Member,
         placement: Arc<Placement>,
     ) -> Result<Rc<Self>, Unreadable> {
-        let unreadable = |cause| Unreadable { name: log.descriptor().name, cause };
-        let applied = log.checkpointed();
-        let Saved::V1 { membership, .. } = borsh::from_slice(&applied.state).map_err(unreadable)?;
-        let config = Config {
-            applied: applied.index.0,
-            pre_vote: true,
-            check_quorum: true,
-            skip_bcast_commit: true,
-            max_size_per_msg: APPEND_BYTES as u64,
-            max_inflight_msgs: MAX_APPENDS_IN_FLIGHT,
-            ..Config::new(me.replica.0)
-        };
-        let storage = Storage::new(log.clone(), membership.conf_state());
-        let mut node =
-            RawNode::new(&config, storage, &host.logger).map_err(|error| unreadable(io::Error::other(error)))?;
-        if R::has_planted(quoll_io::runtime::Bug::ForgetVotes) {
-            node.raft.vote = raft::INVALID_ID;
-        }
-        let id = placement.group;
-        let replica = Replica {
-            host: host.clone(),
-            node,
-            me,
-            membership,
-            placement,
-            peers: Vec::new(),
-            applied: applied.index,
-            candidacy: Candidacy::default(),
-            lead: None,
-            announced: None,
-            proposals: Vec::new(),
-            writes: VecDeque::new(),
-            is_stopped: false,
-        };
+        let (id, replica) = (placement.group, Replica::open(host, &log, me, placement)?);
         Ok(Rc::new_cyclic(|this| Self {
             id,
             host: host.clone(),
@@ -139,6 +118,8 @@ impl<R: Runtime> Group<R> {
             machine: OnceCell::new(),
             is_due: Cell::new(false),
             alarm: Cell::new(None),
+            in_repair: RefCell::default(),
+            rewriting: Semaphore::new(1),
             replica: RefCell::new(replica),
         }))
     }
@@ -150,6 +131,9 @@ impl<R: Runtime> Group<R> {
         self.log.set_owner(self.this.clone());
         self.host.groups.borrow_mut().insert(self.id, self.this.clone());
         self.change(Replica::list_peers);
+        if self.log.doubt().is_some() {
+            self.replica.borrow().tell_of_doubt();
+        }
         self.take_turn()
     }
 
@@ -172,8 +156,17 @@ impl<R: Runtime> Group<R> {
         &self.log
     }
 
+    /// To be held while the log is compacted. `None` during a repair.
+    pub fn try_rewriting_turn(&self) -> Option<SemaphoreGuard<'_>> {
+        self.rewriting.try_acquire()
+    }
+
     pub fn me(&self) -> Member {
         self.replica.borrow().me
+    }
+
+    pub fn placement(&self) -> Arc<Placement> {
+        self.replica.borrow().placement.clone()
     }
 
     pub fn term(&self) -> Term {
@@ -234,11 +227,11 @@ impl<R: Runtime> Group<R> {
 
     /// To the state in the log's last checkpoint.
     pub(crate) fn restore_machine(&self) -> Result<(), Unreadable> {
-        let restore = |Saved::V1 { machine: saved, .. }| match self.machine() {
+        let restore = |saved: Vec<u8>| match self.machine() {
             Some(machine) if !saved.is_empty() => machine.restore(&saved),
             _ => Ok(()),
         };
-        borsh::from_slice(&self.log.checkpointed().state).and_then(restore).map_err(|cause| self.unreadable(cause))
+        saved_machine(&self.log).and_then(restore).map_err(|cause| self.unreadable(cause))
     }
 
     pub(crate) fn unreadable(&self, cause: io::Error) -> Unreadable {
@@ -261,6 +254,48 @@ impl<R: Runtime> Owner for Group<R> {
 }
 
 impl<R: Runtime> Replica<R> {
+    pub(crate) fn open(
+        host: &Rc<Host<R>>,
+        log: &Log<R>,
+        me: Member,
+        placement: Arc<Placement>,
+    ) -> Result<Self, Unreadable> {
+        let unreadable = |cause| Unreadable { name: log.descriptor().name, cause };
+        let applied = log.checkpointed();
+        let Saved::V1 { membership, .. } = borsh::from_slice(&applied.state).map_err(unreadable)?;
+        let config = Config {
+            applied: applied.index.0,
+            pre_vote: true,
+            check_quorum: true,
+            skip_bcast_commit: true,
+            max_size_per_msg: APPEND_BYTES as u64,
+            max_inflight_msgs: MAX_APPENDS_IN_FLIGHT,
+            ..Config::new(me.replica.0)
+        };
+        let storage = Storage::new(log.clone(), membership.conf_state());
+        let mut node =
+            RawNode::new(&config, storage, &host.logger).map_err(|error| unreadable(io::Error::other(error)))?;
+        if R::has_planted(quoll_io::runtime::Bug::ForgetVotes) {
+            node.raft.vote = raft::INVALID_ID;
+        }
+        Ok(Self {
+            host: host.clone(),
+            node,
+            me,
+            membership,
+            placement,
+            peers: Vec::new(),
+            applied: applied.index,
+            candidacy: Candidacy::default(),
+            lead: None,
+            announced: None,
+            proposals: Vec::new(),
+            writes: VecDeque::new(),
+            is_stopped: log.holder() != me.replica || log.doubt().is_some(),
+            is_canvassed: false,
+        })
+    }
+
     pub(crate) fn log(&self) -> &Log<R> {
         &self.node.store().log
     }

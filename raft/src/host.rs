@@ -9,19 +9,18 @@ use std::time::Duration;
 
 use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
-use futures_util::future::{LocalBoxFuture, join, select};
-use quoll_core::ids::{GroupId, LogIndex, NodeId, Offset, Term};
-use quoll_core::metadata::{Member, Placement};
+use futures_util::future::{LocalBoxFuture, join4, select};
+use quoll_core::ids::{GroupId, NodeId, Term};
+use quoll_core::metadata::Member;
 use quoll_io::Signal;
 use quoll_io::runtime::{Instant, Runtime};
-use quoll_io::store::{Descriptor, Epoch, Log, Store};
+use quoll_io::store::Store;
 use rustc_hash::FxHashMap;
 
 use crate::alarms::Alarms;
 use crate::backlog::Backlog;
-use crate::group::{Group, Saved, Unreadable};
+use crate::group::{Group, Unreadable};
 use crate::link::{Channel, Link, Remote};
-use crate::membership::Membership;
 
 /// How many reads for followers that are behind a shard has in flight.
 const CATCH_UP_READS: usize = 2;
@@ -34,6 +33,10 @@ pub struct Options {
     /// What followers may have yet to flush.
     pub backlog_bytes: usize,
     pub catch_up_bytes_per_second: u64,
+    /// Zero for no scrub.
+    pub scrub_bytes_per_second: u64,
+    /// From the start of one pass to that of the next, at least.
+    pub scrub_interval: Duration,
     /// A follower that is behind for longer is out of sync.
     pub max_lag: Duration,
     /// Whether leaders hand over to their group's first voter.
@@ -51,15 +54,23 @@ pub struct Leadership {
 
 pub type News = Vec<(GroupId, Leadership)>;
 
-/// Opens the connections that snapshots travel on, apart from the links.
-pub trait Courier {
+/// What travels on a connection of its own.
+#[derive(Clone, Copy, Debug)]
+pub enum Cargo {
     /// The far end must give the channel to [`Host::receive_snapshot`].
-    fn open_for_snapshot(self: Rc<Self>, to: Remote) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>>;
+    Snapshot,
+    /// The far end must give the channel to [`Host::lend`].
+    Loan,
+}
+
+/// Opens connections apart from the links.
+pub trait Courier {
+    fn open_for(self: Rc<Self>, to: Remote, cargo: Cargo) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>>;
 }
 
 pub struct Host<R: Runtime> {
     pub(crate) options: Options,
-    store: Rc<Store<R>>,
+    pub(crate) store: Rc<Store<R>>,
     pub(crate) groups: RefCell<FxHashMap<GroupId, Weak<Group<R>>>>,
     /// Holds each group at most once.
     due: RefCell<VecDeque<Weak<Group<R>>>>,
@@ -77,6 +88,7 @@ pub struct Host<R: Runtime> {
 
     pub(crate) catch_up_reads: Semaphore,
     pub(crate) snapshot_slots: Semaphore,
+    pub(crate) repair_turn: Semaphore,
     next_catch_up: Cell<Instant>,
     pub(crate) next_complaint: Cell<Instant>,
     /// The node is about to stop, so its replicas give up leading.
@@ -102,6 +114,7 @@ impl<R: Runtime> Host<R> {
             has_news: Signal::default(),
             catch_up_reads: Semaphore::new(CATCH_UP_READS),
             snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
+            repair_turn: Semaphore::new(1),
             next_catch_up: Cell::default(),
             next_complaint: Cell::default(),
             is_retiring: Cell::new(false),
@@ -111,25 +124,12 @@ impl<R: Runtime> Host<R> {
         })
     }
 
-    /// The log of a replica that has never run.
-    ///
-    /// Founders start after entry 1, which no log holds. So any other replica has to begin with a snapshot, and learns
-    /// the members from that.
-    pub fn create_log(&self, name: String, me: &Member, placement: &Placement) -> Log<R> {
-        let (origin, voters) = if placement.founders.contains(me) {
-            (Epoch { term: Term::FOUNDING, index: LogIndex(1), offset: Offset(0) }, placement.founders.clone())
-        } else {
-            (Epoch::default(), Vec::new())
-        };
-        let saved = Saved::V1 { membership: Membership { voters, ..Membership::default() }, machine: Vec::new() };
-        let descriptor = Descriptor { replica: me.replica, group: placement.group, slot: me.slot, name };
-        self.store.create(descriptor, origin, quoll_io::encode(&saved))
-    }
-
     /// Runs the groups. Returns only if one of them cannot go on.
     pub async fn run(&self, courier: Weak<dyn Courier>) -> Unreadable {
         self.courier.get_or_init(|| courier);
-        let upkeep = async { join(self.ring_alarms(), self.follow_links()).await.0 };
+        let upkeep = async {
+            join4(self.ring_alarms(), self.follow_links(), self.repair_forever(), self.scrub_forever()).await.0
+        };
         select(pin!(self.give_turns()), pin!(upkeep)).await.factor_first().0
     }
 

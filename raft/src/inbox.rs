@@ -14,8 +14,13 @@ use crate::storage::kind_of;
 
 impl<R: Runtime> Replica<R> {
     pub(crate) fn receive(&mut self, remote: &Remote, label: &Label, topic: Topic, message: Message) -> io::Result<()> {
+        self.is_canvassed |= self.is_stopped && topic == Topic::PreVote && label.to == self.me.replica;
         if !self.admit(remote, label) || !self.fits(topic, &message)? {
             return Ok(());
+        }
+        if topic == Topic::AppendAnswer && self.takes_back_acknowledgement(&message) {
+            // raft-rs would refill it without a word. A heartbeat that arrives first tells it what it has lost.
+            self.node.ping();
         }
         let (from, sent_before) = (message.from, self.node.raft.msgs.len());
         if topic != Topic::Nudge {
@@ -48,19 +53,23 @@ impl<R: Runtime> Replica<R> {
                 Err(malformed("an answer about entries that were never sent"))
             }
             Topic::Heartbeat | Topic::Sleep if message.commit > log.last_index() => {
+                let (name, last, acknowledged) = (self.log().descriptor().name, log.last_index(), message.commit);
                 tracing::error!(
-                    "the log of {} ends at entry {}, but this node had acknowledged entry {}, so the disk has lost writes; \
-                     this replica takes no more part. Start the node on an empty folder to refill it",
-                    self.log().descriptor().name,
-                    log.last_index(),
-                    message.commit
+                    name: "lost writes",
+                    "the log of {name} ends at entry {last}, but this node had acknowledged entry {acknowledged}, \
+                     so the disk has lost writes"
                 );
-                self.stop();
+                self.fall_under_doubt();
                 Ok(false)
             }
             Topic::TakeOver => Ok(self.is_flushed() && !self.host.is_retiring.get()),
             _ => Ok(true),
         }
+    }
+
+    fn takes_back_acknowledgement(&self, answer: &Message) -> bool {
+        let progress = self.node.raft.prs().get(answer.from).filter(|_| self.lead.is_some());
+        answer.reject && progress.is_some_and(|progress| answer.reject_hint < progress.matched)
     }
 
     /// Whether the entries that raft-rs would take from this message leave the offsets in order.

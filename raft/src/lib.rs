@@ -9,18 +9,24 @@
 mod alarms;
 mod backlog;
 mod election;
+mod founding;
 mod group;
 mod host;
 mod inbox;
 mod lead;
 mod link;
 mod membership;
+mod parcel;
 mod peers;
 mod ready;
+mod repair;
 mod snapshot;
 mod storage;
+mod succession;
 
+pub use founding::{create_log, refound, saved_machine};
 pub use group::{Group, Machine, NotLeader, Unreadable};
-pub use host::{Courier, Host, Leadership, News, Options};
+pub use host::{Cargo, Courier, Host, Leadership, News, Options};
 pub use lead::Standing;
 pub use link::{Channel, Remote};
+pub use succession::Holding;

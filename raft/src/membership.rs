@@ -12,6 +12,8 @@ pub(crate) struct Membership {
     pub(crate) learners: Vec<Member>,
     /// Of the placement that this was a step towards. A leader with an older one must not undo it.
     pub(crate) revision: u32,
+    /// The members before these may have committed entries that come after this one.
+    pub(crate) is_fresh: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,8 +67,8 @@ impl Membership {
         }
         let propose = |member: &Member, role| {
             let without = |members: &[Member]| members.iter().copied().filter(|other| other != member).collect();
-            let mut next =
-                Self { voters: without(&self.voters), learners: without(&self.learners), revision: goal.revision };
+            let (voters, learners) = (without(&self.voters), without(&self.learners));
+            let mut next = Self { voters, learners, revision: goal.revision, is_fresh: true };
             match role {
                 ConfChangeType::AddNode => next.voters.push(*member),
                 ConfChangeType::AddLearnerNode => next.learners.push(*member),
@@ -100,6 +102,9 @@ impl Membership {
         } else if self.revision < goal.revision && !goal.leaving.is_empty() {
             // Before those are deleted, the log must say that no leader may take them back.
             Step::Propose(Self { revision: goal.revision, ..self.clone() })
+        } else if self.is_fresh && self.voters.len() == 2 {
+            // Each of the two then knows that it has all that commits, and can outlive the other.
+            Step::Propose(Self { is_fresh: false, ..self.clone() })
         } else {
             Step::Arrived
         }
@@ -119,7 +124,7 @@ impl Membership {
 
 #[cfg(test)]
 mod tests {
-    use quoll_core::ids::{GroupId, NodeId, ReplicaId, Slot};
+    use quoll_core::ids::{GroupId, NodeId, ReplicaId, Slot, Term};
 
     use super::*;
 
@@ -139,6 +144,7 @@ mod tests {
             observers: Vec::new(),
             leaving: members(&leaving),
             founders: Vec::new(),
+            first_term: Term::FOUNDING,
         };
         let ids = |members: &[Member]| members.iter().map(|member| member.replica.to_string()).collect::<String>();
         let (mut now, mut path) = (Membership { voters: members(from), ..Membership::default() }, Vec::new());
@@ -161,6 +167,11 @@ mod tests {
     fn a_dead_replica_goes_before_its_successor_votes() {
         let steps = ["123+4", "12+4", "124+"].map(String::from).into();
         assert_eq!(path(&[1, 2, 3], &[1, 2, 4], &[3]), (steps, Step::Arrived));
+    }
+
+    #[test]
+    fn a_pair_is_confirmed_by_an_entry_that_needs_both() {
+        assert_eq!(path(&[1], &[1, 2], &[]), (["1+2", "12+", "12+"].map(String::from).into(), Step::Arrived));
     }
 
     #[test]

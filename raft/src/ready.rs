@@ -34,7 +34,13 @@ pub(crate) struct Write<R: Runtime> {
 impl<R: Runtime> Group<R> {
     pub(crate) fn take_turn(&self) -> Result<(), Unreadable> {
         self.is_due.set(false);
-        let Some(machine) = self.machine().filter(|_| !self.replica.borrow().is_stopped) else { return Ok(()) };
+        let Some(machine) = self.machine() else { return Ok(()) };
+        if self.replica.borrow().is_stopped {
+            if self.log.doubt().is_some() && !self.log.is_removed() {
+                machine.on_doubt();
+            }
+            return Ok(());
+        }
         let committed = self.replica.borrow_mut().advance();
         // Before applying: another leader's entries may have taken the indexes of our proposals.
         if self.replica.borrow_mut().resign() {
@@ -174,6 +180,10 @@ impl<R: Runtime> Replica<R> {
 
     fn apply_membership(&mut self, entry: &Entry) -> io::Result<()> {
         let next: Membership = borsh::from_slice(&entry.payload)?;
+        // It is from before this replica founded the group anew.
+        if next.revision < self.membership.revision {
+            return Ok(());
+        }
         for change in self.membership.changes_to(&next) {
             self.node.apply_conf_change(&change).map_err(io::Error::other)?;
         }

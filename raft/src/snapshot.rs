@@ -4,34 +4,20 @@
 //! own. The follower flushes them beside its log. Only then does raft-rs hear of it, and one journal record swaps them in.
 
 use std::io;
-use std::time::Duration;
 
-use borsh::{BorshDeserialize, BorshSerialize};
-use quoll_core::ids::{GroupId, LogIndex, Offset, Term};
+use quoll_core::ids::{GroupId, LogIndex};
 use quoll_io::runtime::Runtime;
-use quoll_io::store::{Entry, Seek, Snapshot, Staged};
+use quoll_io::store::{Seek, Snapshot, Staged};
 use raft::SnapshotStatus;
 use raft::eraftpb::{self, Message, MessageType, SnapshotMetadata};
 
 use crate::group::{Group, Saved};
-use crate::host::Host;
+use crate::host::{Cargo, Host};
 use crate::lead::Errand;
-use crate::link::{Channel, Label, MAX_NUMBER, Payload, Remote, malformed};
+use crate::link::{Channel, Label, MAX_NUMBER, Remote, malformed};
 use crate::membership::Membership;
+use crate::parcel::{in_time, receive_parcel};
 use crate::storage::APPEND_BYTES;
-
-/// For each frame, with its flush.
-const FRAME_TIMEOUT: Duration = Duration::from_secs(10);
-
-/// The frames after the first. One without entries is the last.
-#[derive(Default, BorshSerialize, BorshDeserialize)]
-struct Part {
-    entries: Vec<(LogIndex, Term, Offset, Payload)>,
-}
-
-async fn in_time<R: Runtime, T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    R::before(R::now() + FRAME_TIMEOUT, work).await.ok_or(io::ErrorKind::TimedOut)?
-}
 
 impl<R: Runtime> Group<R> {
     pub(crate) async fn send_snapshot(&self, errand: &Errand) -> io::Result<()> {
@@ -61,27 +47,20 @@ impl<R: Runtime> Group<R> {
     }
 
     async fn stream(&self, errand: &Errand, label: Label, snapshot: &Snapshot) -> io::Result<()> {
-        let courier =
-            self.host.courier.get().and_then(|courier| courier.upgrade()).ok_or(io::ErrorKind::NotConnected)?;
-        let channel = courier.open_for_snapshot(errand.link.remote).await?;
+        let channel = self.host.open_channel(errand.link.remote, Cargo::Snapshot).await?;
         in_time::<R, _>(channel.send(&(label, snapshot))).await?;
         let (mut sent, last) = (LogIndex(0), snapshot.applied.index);
         while sent < last {
             self.replica.borrow().is_on(errand).then_some(()).ok_or(io::ErrorKind::Interrupted)?;
-            let entries = self.log.read(Seek::Index(sent.next()), APPEND_BYTES).await.map_err(io::Error::other)?;
-            let (mut part, mut batches) = (Part::default(), Vec::new());
-            for Entry { index, term, kind, offset, payload } in
-                entries.into_iter().take_while(|next| next.index <= last)
-            {
-                part.entries.push((index, term, offset, Payload::pack(kind, payload, &mut batches)));
-            }
+            let mut entries = self.log.read(Seek::Index(sent.next()), APPEND_BYTES).await.map_err(io::Error::other)?;
+            entries.retain(|entry| entry.index <= last);
             // Cleaning may have left none at the end.
-            let Some((last_in_part, ..)) = part.entries.last() else { break };
-            sent = *last_in_part;
-            self.host.pace(batches.iter().map(|batch| batch.len()).sum()).await;
-            in_time::<R, _>(channel.send_with(&part, &batches)).await?;
+            let Some(last_in_parcel) = entries.last() else { break };
+            sent = last_in_parcel.index;
+            self.host.send_parcel(&*channel, entries).await?;
         }
-        in_time::<R, _>(channel.send(&Part::default())).await?;
+        // An empty parcel is the last.
+        self.host.send_parcel(&*channel, Vec::new()).await?;
         in_time::<R, _>(channel.receive::<()>()).await
     }
 
@@ -140,15 +119,10 @@ impl<R: Runtime> Host<R> {
         let group = group.ok_or(io::ErrorKind::NotFound)?;
         let mut staged = group.log.stage(snapshot).ok_or_else(|| malformed("an impossible snapshot"))?;
         loop {
-            let (part, batches): (Part, _) = in_time::<R, _>(channel.receive_with()).await?;
-            if part.entries.is_empty() {
+            let entries = receive_parcel::<R>(channel).await?;
+            if entries.is_empty() {
                 break;
             }
-            let mut batches = quoll_wire::batch::split(batches);
-            let unpack = |(index, term, offset, payload): (_, _, _, Payload)| {
-                payload.unpack(&mut batches).map(|(kind, payload)| Entry { index, term, kind, offset, payload })
-            };
-            let entries = part.entries.into_iter().map(unpack).collect::<io::Result<Vec<_>>>()?;
             staged.add(&entries).await.ok_or_else(|| malformed("entries that do not continue the snapshot"))?;
         }
         staged.is_complete().then_some(()).ok_or_else(|| malformed("the end of a snapshot that is not complete"))?;

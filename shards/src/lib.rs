@@ -5,6 +5,7 @@
 
 mod budget;
 mod calls;
+mod census;
 mod cleaner;
 mod cluster;
 mod controller;
@@ -16,8 +17,10 @@ mod leaders;
 mod mailbox;
 mod partition;
 mod replicas;
+mod salvage;
 mod shard;
 mod start;
+mod unclean;
 mod view;
 mod watch;
 
@@ -30,6 +33,7 @@ pub use fetch::{Reader, Watched};
 pub use partition::{Append, Appended, Fetched, Found, Lookup, Partition, Wanted};
 pub use quoll_core::producers::Permit;
 pub use quoll_raft::{Channel, Leadership, Standing};
+pub use salvage::{Loss, Salvage, SalvageError};
 pub use shard::Shard;
 pub use start::{Resources, StartError};
 pub use view::{Target, TopicView, View};

@@ -11,7 +11,7 @@ use std::time::Duration;
 use async_lock::Semaphore;
 use event_listener::Event;
 use quoll_core::ids::{GroupId, NodeId, ReplicaId};
-use quoll_core::metadata::{Founding, GroupName, Node};
+use quoll_core::metadata::{Change, Founding, GroupName, Node};
 use quoll_core::settings::Settings;
 use quoll_io::Signal;
 use quoll_io::runtime::{Instant, Runtime};
@@ -21,6 +21,7 @@ use rustc_hash::FxHashMap;
 
 use crate::budget::Budget;
 use crate::calls::Job;
+use crate::census::Census;
 use crate::cluster::{Directory, Line, Transport};
 use crate::controller::Controller;
 use crate::coordinator::{Coordinators, GroupRole, TransactionRole};
@@ -63,8 +64,8 @@ pub struct Shard<R: Runtime> {
     pub(crate) view_changed: Event,
     pub(crate) directory: Directory,
     pub(crate) partitions: RefCell<FxHashMap<GroupId, Rc<Partition<R>>>>,
-    /// Recovered, and waiting for the metadata to say what becomes of them.
-    pub(crate) unclaimed: RefCell<BTreeMap<ReplicaId, Log<R>>>,
+    /// Recovered, and waiting for the metadata to say what becomes of them. By group and holder.
+    pub(crate) unclaimed: RefCell<BTreeMap<(GroupId, ReplicaId), Log<R>>>,
     pub(crate) leaders: Leaders,
     /// By node and shard.
     pub(crate) lines: RefCell<BTreeMap<(NodeId, u16), Rc<Line>>>,
@@ -72,15 +73,16 @@ pub struct Shard<R: Runtime> {
     pub(crate) transaction_coordinators: Coordinators<R, TransactionRole>,
     /// For members, offsets and transactional ids.
     pub(crate) coordinator_memory: Rc<Budget>,
-    /// Revisions of placements that the controller has yet to hear are carried out.
-    pub(crate) settled: RefCell<BTreeMap<GroupName, u32>>,
-    pub(crate) has_settled: Signal,
+    /// What replicas want of their placements, and the controller has yet to hear.
+    pub(crate) wishes: RefCell<BTreeMap<GroupName, Change>>,
+    pub(crate) has_wishes: Signal,
     pub(crate) complaints: RefCell<BTreeMap<String, Instant>>,
     pub(crate) producer_ids: RefCell<Range<i64>>,
     pub(crate) producer_ids_turn: Semaphore,
     pub(crate) is_ready: Cell<bool>,
     pub(crate) became_ready: Event,
     pub(crate) intake: Intake,
+    pub(crate) census: Census,
 
     /// For requests that are read whole before they need room, so that stalled ones cannot hold them up.
     pub small_requests: Rc<Budget>,

@@ -17,6 +17,7 @@ use quoll_raft::{Courier, Host, Options, Unreadable};
 use uuid::Uuid;
 
 use crate::budget::Budget;
+use crate::census::Census;
 use crate::cluster::{Directory, Transport};
 use crate::coordinator::Internal;
 use crate::intake::Intake;
@@ -43,12 +44,16 @@ pub struct Resources {
     pub store: Limits,
     /// How long the controller's log grows before a snapshot replaces it.
     pub controller_log_entries: usize,
+    /// How many producers a shard's partitions remember, all together.
+    pub producers: usize,
 }
 
 impl Resources {
     pub fn new(cpus: Vec<Option<usize>>, memory_bytes: usize) -> Self {
         let shard_memory_bytes = memory_bytes / cpus.len().max(1);
-        Self { cpus, shard_memory_bytes, store: Limits::within(shard_memory_bytes / 2), controller_log_entries: 2000 }
+        let (store, producers) =
+            (Limits::within(shard_memory_bytes / 2), Census::limit_within(shard_memory_bytes / 16));
+        Self { cpus, shard_memory_bytes, store, controller_log_entries: 2000, producers }
     }
 }
 
@@ -110,9 +115,8 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().widen_forever(Internal::Transactions));
         let joining = shard.clone();
         R::spawn(async move {
-            if let Err(error) = joining.join(&mut folder).await {
-                joining.fail(error).await;
-            }
+            let Err(error) = joining.take_part(&mut folder).await;
+            joining.fail(error).await;
             // The folder stays locked until the process ends.
             std::future::pending::<()>().await;
         });
@@ -151,6 +155,8 @@ impl<R: Runtime> Shard<R> {
             link_bytes: (resources.shard_memory_bytes / 64).min(MAX_LINK_BYTES),
             backlog_bytes: (resources.shard_memory_bytes / 16).min(4 * MAX_LINK_BYTES),
             catch_up_bytes_per_second: common.settings.catch_up_bytes_per_second,
+            scrub_bytes_per_second: common.settings.scrub_bytes_per_second,
+            scrub_interval: common.settings.scrub_interval,
             max_lag: common.settings.replica_lag_max,
             prefers_first_voter: common.settings.auto_leader_rebalance,
         };
@@ -165,11 +171,13 @@ impl<R: Runtime> Shard<R> {
             publishing_turn: async_lock::Semaphore::new(1),
             view_changed: Event::new(),
             directory: Directory::default(),
-            settled: RefCell::default(),
-            has_settled: Signal::default(),
+            wishes: RefCell::default(),
+            has_wishes: Signal::default(),
             complaints: RefCell::default(),
             partitions: RefCell::default(),
-            unclaimed: RefCell::new(logs.into_iter().map(|log| (log.descriptor().replica, log)).collect()),
+            unclaimed: RefCell::new(
+                logs.into_iter().map(|log| ((log.descriptor().group, log.holder()), log)).collect(),
+            ),
             leaders: Leaders::default(),
             lines: RefCell::default(),
             group_coordinators: RefCell::default(),
@@ -180,6 +188,7 @@ impl<R: Runtime> Shard<R> {
             is_ready: Cell::new(false),
             became_ready: Event::new(),
             intake: Intake::default(),
+            census: Census::new(resources.producers),
             // The store has one half. A request counts twice, since the partition copies its batch.
             small_requests: share(32),
             requests: share(16),
@@ -191,9 +200,11 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().admit_forever());
         R::spawn(shard.clone().announce_forever());
         R::spawn(shard.clone().tidy_forever());
+        R::spawn(shard.clone().forget_producers_forever());
+        R::spawn(shard.store.clone().watch_space(shard.settings().disk_reserve_bytes, index == 0));
         R::spawn(shard.clone().retain_forever());
         R::spawn(shard.clone().compact_forever((resources.shard_memory_bytes / 16).min(MAX_KEY_MAP_BYTES)));
-        R::spawn(shard.clone().report_settled_forever());
+        R::spawn(shard.clone().submit_wishes_forever());
         let courier = Rc::downgrade(&shard) as Weak<dyn Courier>;
         let (groups, store) = (shard.clone(), shard.clone());
         R::spawn(async move { groups.fail(groups.host.run(courier).await).await });

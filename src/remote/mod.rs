@@ -52,9 +52,7 @@ impl<C: clap::Subcommand> Arguments<C> {
             remote.cluster.refresh_brokers().await?;
             run(&remote, self.command).await
         })?;
-        // A reader such as `head` has seen all that it wants.
-        let is_unread = |error: &io::Error| error.kind() == io::ErrorKind::BrokenPipe;
-        outcome.or_else(|error| if error.downcast_ref().is_some_and(is_unread) { Ok(()) } else { Err(error) })
+        crate::output::unless_unread(outcome)
     }
 }
 

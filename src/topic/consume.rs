@@ -5,14 +5,13 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use base64::prelude::{BASE64_STANDARD, Engine};
 use quoll_io::runtime::{Glommio, Runtime};
 use quoll_net::client::{Consumer, Offsets, Position};
 use quoll_wire::batch::Record;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use crate::output::{escape, json_line};
+use crate::output::{escape, json_line, record_json};
 use crate::remote::{Remote, chosen_partitions, position};
 
 /// How often `--follow` looks for new partitions.
@@ -103,19 +102,9 @@ fn print(out: &mut impl Write, record: Record<'_>, separator: Option<&str>, is_t
 }
 
 fn as_json(partition: usize, record: Record<'_>) -> Value {
-    let field = |bytes: Option<&[u8]>| {
-        bytes.map(|bytes| {
-            str::from_utf8(bytes).map_or_else(|_| json!({ "base64": BASE64_STANDARD.encode(bytes) }), Value::from)
-        })
-    };
-    json!({
-        "partition": partition,
-        "offset": record.offset,
-        "timestamp": record.timestamp,
-        "key": field(record.key),
-        "value": field(record.value),
-        "headers": Value::from_iter(record.headers().map(|(name, value)| json!([field(Some(name)), field(value)]))),
-    })
+    let mut object = record_json(record);
+    object["partition"] = partition.into();
+    object
 }
 
 /// On a quiet topic no write would tell us.

@@ -1,14 +1,16 @@
 //! Clients that send nonsense, stall, vanish or crowd in harm only themselves.
 
 use std::io::{ErrorKind, Read, Write};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
+use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::future::join_all;
+use futures_util::future::{join, join_all};
 use quoll_wire::client::encode_request;
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
 use quoll_wire::messages::{ApiVersionsRequest, FetchRequest, TopicName};
 use rustix::process::{Resource, Signal};
+use socket2::{Domain, Socket, Type};
 
 use crate::client::{Partition, TIMEOUT_MS, TOPIC, first_use, in_time, record};
 use crate::node::{Node, PATIENCE, limit, wait_for};
@@ -131,4 +133,38 @@ async fn connections_cannot_use_up_the_open_files() {
     drop(crowd);
     wait_for("room for a new client", || (!is_closed_unanswered(&send(&node, &api_versions()))).then_some(()));
     assert!(node.stop(Signal::TERM).success());
+}
+
+#[tokio::test]
+async fn a_node_that_has_no_open_files_left_waits_for_some() {
+    let mut node = small_node();
+    let partition = first_use(node.address()).await;
+    node.limit_open_files(Some(3));
+    let relent = async {
+        while !node.log().contains("waiting to") {
+            tokio::time::sleep(Duration::from_millis(10)).await;
+        }
+        node.limit_open_files(None);
+    };
+    join(partition.assert_round_trip(500_000), in_time(relent)).await;
+    assert!(node.stop(Signal::TERM).success());
+}
+
+#[test]
+fn each_address_has_its_own_limit_on_connections() {
+    let mut node = Node::new();
+    node.set("max.connections.per.ip", 1).set("max.connections.per.ip.overrides", "127.0.0.3:2").start();
+    let connect_from = |host: u8| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        socket.bind(&SocketAddr::from(([127, 0, 0, host], 0)).into()).unwrap();
+        socket.connect(&node.address().into()).unwrap();
+        socket.set_read_timeout(Some(PATIENCE)).unwrap();
+        let mut stream = TcpStream::from(socket);
+        stream.write_all(&api_versions()).unwrap();
+        (!is_closed_unanswered(&stream)).then_some(stream)
+    };
+    let streams = [2, 2, 3, 3, 3, 4].map(connect_from);
+    assert_eq!(streams.each_ref().map(Option::is_some), [true, false, true, true, false, true]);
+    drop(streams);
+    wait_for("room for a new connection", || connect_from(2));
 }

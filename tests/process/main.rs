@@ -8,6 +8,7 @@ mod cluster_dev;
 mod commands;
 mod failover;
 mod forming;
+mod inspect;
 mod node;
 mod records;
 mod refusals;

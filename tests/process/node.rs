@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit, setrlimit};
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
@@ -166,6 +166,13 @@ impl Node {
         let status = wait_for("the node to end", || self.process().try_wait().unwrap());
         self.process = None;
         status
+    }
+
+    /// Of the running process.
+    pub(crate) fn limit_open_files(&mut self, most: Option<u64>) {
+        let maximum = getrlimit(Resource::Nofile).maximum;
+        let pid = Pid::from_child(self.process());
+        prlimit(Some(pid), Resource::Nofile, Rlimit { current: most.or(maximum), maximum }).unwrap();
     }
 
     pub(crate) fn open_sockets(&mut self) -> usize {

@@ -2,8 +2,9 @@
 
 use rskafka::client::error::{Error, ProtocolError};
 use rskafka::client::partition::{Compression, OffsetAt};
+use rustix::process::Signal;
 
-use crate::client::{Partition, TIMEOUT_MS, TOPIC, connect, create_topic, in_time, record};
+use crate::client::{Partition, TIMEOUT_MS, TOPIC, connect, create_topic, first_use, in_time, record};
 use crate::node::Node;
 
 #[tokio::test]
@@ -42,4 +43,18 @@ async fn a_topic_is_created_written_read_trimmed_and_deleted() {
         assert_eq!(Partition::open(node.address(), 0).await.read_all().await, []);
     })
     .await;
+}
+
+#[tokio::test]
+async fn with_less_free_space_than_the_reserve_records_are_read_but_not_taken() {
+    let mut node = Node::started();
+    first_use(node.address()).await;
+    node.stop(Signal::TERM);
+    node.set("quoll.shards", 1).set("quoll.disk.reserve.bytes", i64::MAX).start();
+    node.await_log("producers are refused");
+
+    let partition = Partition::open(node.address(), 0).await;
+    let refusal = partition.write(&record(0, 100)).await.unwrap_err();
+    assert!(format!("{refusal:?}").contains("KafkaStorageError"), "{refusal:?}");
+    assert_eq!(partition.read_all().await.len(), 1);
 }

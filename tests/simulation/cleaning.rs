@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use futures_util::future::{join, join3};
@@ -20,10 +21,16 @@ use crate::nodes::{Host, REQUEST_TIMEOUT, Roles};
 use crate::scenario::{Lane, Scenario, TOPIC, patiently};
 use crate::seeds::{for_each_seed, run_seed};
 use crate::trio::{Trio, eventually, wait};
-use crate::{admin, consumer, dice, faults, leaders, producer};
+use crate::{admin, consumer, dice, faults, leaders, producer, witness};
 
 const KEYS: usize = 300;
 const DAY_MS: i64 = 86_400_000;
+const EAGER_COMPACTION: [(&str, &str); 4] = [
+    ("log.cleanup.policy", "compact"),
+    ("log.roll.ms", "300"),
+    ("log.cleaner.delete.retention.ms", "500"),
+    ("log.cleaner.min.cleanable.ratio", "0"),
+];
 
 /// Records by offset. `None` is a tombstone.
 pub(crate) type Records = BTreeMap<i64, (Vec<u8>, Option<Vec<u8>>)>;
@@ -44,15 +51,25 @@ fn nodes(world: &World, roles: &[Roles], settings: &[(&'static str, &str)]) -> V
 #[test]
 fn every_replica_ends_with_each_keys_last_value() {
     for_each_seed(60, async |world| {
-        let settings = [
-            ("log.cleanup.policy", "compact"),
-            ("log.roll.ms", "300"),
-            ("log.cleaner.delete.retention.ms", "500"),
-            ("log.cleaner.min.cleanable.ratio", "0"),
-        ];
-        let scenario = Scenario::new(world.clone(), three_nodes(&world, &settings), 3);
+        let scenario = Scenario::new(world.clone(), three_nodes(&world, &EAGER_COMPACTION), 3);
         scenario.run_beside(faults::strike_at_random(&scenario), compact_and_check(&scenario)).await;
     });
+}
+
+#[test]
+fn a_repair_from_a_replica_that_is_compacted_more_or_less_brings_no_record_back() {
+    let repairs = AtomicUsize::new(0);
+    for_each_seed(30, async |world| {
+        let mut hosts = three_nodes(&world, &EAGER_COMPACTION);
+        for host in &mut hosts {
+            host.set("log.cleaner.backoff.ms", dice::one_of::<&str>(&["100", "1000", "4000"]));
+            host.set("quoll.scrub.interval.ms", "1000");
+        }
+        let scenario = Scenario::new(world.clone(), hosts, 3);
+        scenario.run_beside(faults::rot_one_node(&scenario), compact_and_check(&scenario)).await;
+        repairs.fetch_add(witness::count("repair"), Ordering::Relaxed);
+    });
+    assert!(repairs.into_inner() > 0);
 }
 
 async fn compact_and_check(scenario: &Scenario) {

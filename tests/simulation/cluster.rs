@@ -34,7 +34,7 @@ fn the_promises_hold_through_random_faults() {
 
 #[test]
 fn random_faults_reach_the_rare_paths() {
-    let mut missing = vec!["snapshot", "controller snapshot", "full link", "catch-up", "handover"];
+    let mut missing = vec!["snapshot", "controller snapshot", "full link", "catch-up", "handover", "repair", "renewed"];
     for seed in 0..50 {
         run_seed(seed, random_faults);
         missing.retain(|event| witness::count(event) == 0);

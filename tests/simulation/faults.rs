@@ -7,7 +7,7 @@ use quoll_io::runtime::sim::Sim;
 
 use crate::nodes::Host;
 use crate::scenario::Scenario;
-use crate::{dice, witness};
+use crate::{dice, rot, witness};
 
 const FAULTS: usize = 12;
 
@@ -22,11 +22,11 @@ pub(crate) async fn strike_at_random(scenario: &Scenario) {
     for _ in 0..FAULTS {
         dice::pause(2000).await;
         let host = dice::one_of(&scenario.hosts);
-        let fault = match dice::within(0..12) {
+        let fault = match dice::within(0..13) {
             _ if scenario.hosts.len() == 1 => strike_node(scenario, host),
             0..4 => strike_node(scenario, host),
             4..8 => strike_network(scenario, host),
-            8 if scenario.progress() > 0 => strike_data(unlucky),
+            8..10 if scenario.progress() > 0 => strike_data(unlucky),
             _ => strike_cluster(scenario, host).await,
         };
         tracing::info!("FAULT at {}: {fault}", host.machine.name());
@@ -37,6 +37,16 @@ pub(crate) async fn strike_at_random(scenario: &Scenario) {
         }
     }
     end(scenario);
+}
+
+/// One node's files rot while it runs, and nothing else goes wrong.
+pub(crate) async fn rot_one_node(scenario: &Scenario) {
+    scenario.hosts.iter().for_each(Host::boot);
+    let unlucky = dice::one_of(&scenario.hosts);
+    for _ in 0..5 * FAULTS {
+        dice::pause(3000).await;
+        rot::strike(&unlucky.machine);
+    }
 }
 
 /// Leaves no fault lying in wait.
@@ -52,7 +62,7 @@ fn end(scenario: &Scenario) {
 
 fn strike_node(scenario: &Scenario, host: &Host) -> &'static str {
     let machine = &host.machine;
-    let (fault, ()) = match dice::within(0..11) {
+    let (fault, ()) = match dice::within(0..12) {
         0 => ("a kill", machine.kill()),
         1 => ("a power cut", machine.cut_power()),
         2..5 => ("a power cut during I/O", machine.cut_power_after_io(dice::scaled(200) as u64)),
@@ -61,6 +71,7 @@ fn strike_node(scenario: &Scenario, host: &Host) -> &'static str {
         7 => ("a slow disk", machine.set_disk_delay(dice::span(8000))),
         8 => ("a clock jump", machine.jump_clock(dice::within(0..7_200_000) as i64 - 3_600_000)),
         9 => ("a clean stop", host.stop()),
+        10 => ("a full disk", machine.leave_free(Some(dice::scaled(1 << 20) as u64))),
         _ => ("lost clients", scenario.world.reset_connections(machine, &scenario.world.machine("scenario"))),
     };
     fault
@@ -85,9 +96,12 @@ fn strike_network(scenario: &Scenario, host: &Host) -> &'static str {
 
 fn strike_data(host: &Host) -> &'static str {
     host.machine.cut_power();
-    tracing::info!("{} loses its folder", host.machine.name());
-    let (fault, ()) =
-        if dice::one_in(2) { ("a lost disk", host.machine.wipe()) } else { ("another folder", host.swap_folder()) };
+    tracing::info!("{} loses data", host.machine.name());
+    let (fault, ()) = match dice::within(0..4) {
+        0 => ("a lost disk", host.machine.wipe()),
+        1 => ("another folder", host.swap_folder()),
+        _ => ("damaged files", host.damage_files()),
+    };
     fault
 }
 
@@ -125,6 +139,7 @@ async fn strike_cluster(scenario: &Scenario, host: &Host) -> &'static str {
 fn mend(host: &Host) {
     host.machine.freeze(false);
     host.machine.set_disk_delay(Duration::ZERO);
+    host.machine.leave_free(None);
     host.machine.set_resolvable(true);
     host.boot();
 }

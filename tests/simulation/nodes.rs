@@ -13,7 +13,7 @@ use quoll_io::store::Limits;
 use quoll_net::client::{Address, Cluster};
 use quoll_net::{Node, Resources};
 
-use crate::dice;
+use crate::{dice, rot};
 
 const PORT: u16 = 9092;
 pub(crate) const CONTROLLER_PORT: u16 = 9093;
@@ -34,6 +34,12 @@ pub(crate) struct Host {
     stop: Cell<Option<oneshot::Sender<()>>>,
     /// Its disk was made to fail, so the node may stop.
     has_bad_disk: Rc<Cell<bool>>,
+    /// It is expected to stop for this reason.
+    pub(crate) refusal: Cell<Option<&'static str>>,
+    pub(crate) max_producers: Option<usize>,
+    pub(crate) limits: Limits,
+    /// One is drawn for each start.
+    pub(crate) shard_counts: &'static [usize],
 }
 
 impl Host {
@@ -80,6 +86,10 @@ impl Host {
             uses_other_folder: Cell::new(false),
             stop: Cell::new(None),
             has_bad_disk: Rc::default(),
+            refusal: Cell::new(None),
+            max_producers: None,
+            limits: Limits::tiny(),
+            shard_counts: &[1, 1, 2, 3],
         }
     }
 
@@ -106,9 +116,11 @@ impl Host {
         let folder = ("log.dirs", if self.uses_other_folder.get() { "/other" } else { "/data" });
         let pairs: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).chain([folder]).collect();
         let settings = Settings::from_pairs(&pairs).unwrap();
-        let shards = *dice::one_of(&[1, 1, 2, 3]);
+        let shards = *dice::one_of(self.shard_counts);
         let mut resources = Resources::new(vec![None; shards], shards * dice::one_of(&[32 << 10, 256 << 10, 16 << 20]));
-        (resources.store, resources.controller_log_entries) = (Limits::tiny(), 8);
+        (resources.store, resources.controller_log_entries) = (self.limits.clone(), 8);
+        resources.producers = self.max_producers.unwrap_or(resources.producers);
+        let refusal = self.refusal.take();
         let (has_bad_disk, (stop, stopped)) = (self.has_bad_disk.clone(), oneshot::channel());
         self.stop.set(Some(stop));
         self.machine.boot(async move || {
@@ -123,7 +135,8 @@ impl Host {
                 }
                 Err(error) => error.to_string(),
             };
-            assert!(has_bad_disk.get() && reason.contains("os error"), "the node stopped: {reason}");
+            let expected = refusal.or(has_bad_disk.get().then_some("os error"));
+            assert!(expected.is_some_and(|expected| reason.contains(expected)), "the node stopped: {reason}");
         });
     }
 
@@ -134,6 +147,11 @@ impl Host {
 
     pub(crate) fn swap_folder(&self) {
         self.uses_other_folder.update(|uses| !uses);
+    }
+
+    pub(crate) fn damage_files(&self) {
+        let strikes = [rot::strike, rot::strike, rot::strike_journal, rot::strike_journal, rot::strike_identity];
+        (0..dice::within(1..5)).for_each(|_| dice::one_of(&strikes)(&self.machine));
     }
 
     pub(crate) fn fail_io_after(&self, count: u64) {

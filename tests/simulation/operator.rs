@@ -30,7 +30,7 @@ impl Trio {
         assert_eq!(self.ask(2, &request, 1).await.responses[0].error_code, 0);
     }
 
-    async fn grow_to(&self, id: usize, count: i32) -> i16 {
+    pub(crate) async fn grow_to(&self, id: usize, count: i32) -> i16 {
         let topic = CreatePartitionsTopic::default().with_name(TopicName(TOPIC.into())).with_assignments(None);
         let request = CreatePartitionsRequest::default().with_topics(vec![topic.with_count(count)]);
         self.ask(id, &request.with_timeout_ms(20_000), 3).await.results[0].error_code

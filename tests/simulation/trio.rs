@@ -8,9 +8,13 @@ use quoll_net::client::{Cluster, Connection, RETRY_PAUSE};
 use quoll_wire::batch::{self, Builder, Compression};
 use quoll_wire::messages::create_topics_request::{CreatableReplicaAssignment, CreatableTopic};
 use quoll_wire::messages::delete_records_request::{DeleteRecordsPartition, DeleteRecordsTopic};
+use quoll_wire::messages::elect_leaders_request::TopicPartitions;
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
+use quoll_wire::messages::fetch_response::PartitionData;
 use quoll_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
-use quoll_wire::messages::{CreateTopicsRequest, DeleteRecordsRequest, FetchRequest, ProduceRequest, TopicName};
+use quoll_wire::messages::{
+    CreateTopicsRequest, DeleteRecordsRequest, ElectLeadersRequest, FetchRequest, ProduceRequest, TopicName,
+};
 use quoll_wire::protocol::Request;
 
 use crate::leaders;
@@ -47,14 +51,20 @@ pub(crate) async fn eventually(what: &str, is_so: impl AsyncFn() -> bool) {
 impl Trio {
     /// Returns once node 1 leads, with all in sync.
     pub(crate) async fn start(hosts: Vec<Host>) -> Self {
+        Self::with_factor(hosts, 3).await
+    }
+
+    /// With the partition on only the first nodes.
+    pub(crate) async fn with_factor(hosts: Vec<Host>, factor: usize) -> Self {
         hosts.iter().for_each(Host::boot);
         let trio = Self { client: nodes::client(&[&hosts[0]]), hosts };
         wait(5).await;
-        let replicas = CreatableReplicaAssignment::default().with_broker_ids([1, 2, 3].map(Into::into).into());
+        let replicas =
+            CreatableReplicaAssignment::default().with_broker_ids((1..=factor as i32).map(Into::into).collect());
         let topic = CreatableTopic::default().with_name(topic()).with_num_partitions(-1).with_replication_factor(-1);
         let request = CreateTopicsRequest::default().with_topics(vec![topic.with_assignments(vec![replicas])]);
         assert_eq!(trio.ask(1, &request.with_timeout_ms(10_000), 7).await.topics[0].error_code, 0);
-        trio.until_led_by(1, 3).await;
+        trio.until_led_by(1, factor).await;
         trio
     }
 
@@ -72,9 +82,14 @@ impl Trio {
 
     /// One record, always from the same idempotent producer. Returns its offset, or the error's code.
     pub(crate) async fn produce(&self, id: usize, acks: i16, sequence: i32) -> Result<i64, i16> {
+        self.produce_as(1, id, acks, sequence).await
+    }
+
+    pub(crate) async fn produce_as(&self, producer: i64, id: usize, acks: i16, sequence: i32) -> Result<i64, i16> {
         let mut builder = Builder::new(Compression::None);
         builder.push(Sim::wall_clock_ms(), None, Some(&[sequence as u8; RECORD_BYTES]));
-        let partition = PartitionProduceData::default().with_records(Some(builder.finish(Some((1, 0, sequence)))));
+        let partition =
+            PartitionProduceData::default().with_records(Some(builder.finish(Some((producer, 0, sequence)))));
         let topic = TopicProduceData::default().with_name(topic()).with_partition_data(vec![partition]);
         let request = ProduceRequest::default().with_acks(acks).with_timeout_ms(10_000).with_topic_data(vec![topic]);
         let result = self.ask(id, &request, BY_NAME).await.responses.remove(0).partition_responses.remove(0);
@@ -88,16 +103,19 @@ impl Trio {
         }
     }
 
+    /// One batch.
+    pub(crate) async fn fetch(&self, id: usize, offset: i64) -> PartitionData {
+        let partition = FetchPartition::default().with_fetch_offset(offset).with_partition_max_bytes(i32::MAX);
+        let topic = FetchTopic::default().with_topic(topic()).with_partitions(vec![partition]);
+        let request = FetchRequest::default().with_max_bytes(1).with_topics(vec![topic]);
+        self.ask(id, &request, BY_NAME).await.responses.remove(0).partitions.remove(0)
+    }
+
     /// The node itself comes to serve exactly these records of [`Self::fill`].
     pub(crate) async fn until_serves(&self, id: usize, offsets: std::ops::Range<i64>) {
-        let partition = FetchPartition::default().with_fetch_offset(offsets.start).with_partition_max_bytes(i32::MAX);
-        let topic = FetchTopic::default().with_topic(topic()).with_partitions(vec![partition]);
         for offset in offsets.clone() {
-            let mut topic = topic.clone();
-            topic.partitions[0].fetch_offset = offset;
-            let request = FetchRequest::default().with_max_bytes(1).with_topics(vec![topic]);
             eventually(&format!("node {id} serves offset {offset}"), async || {
-                let result = self.ask(id, &request, BY_NAME).await.responses.remove(0).partitions.remove(0);
+                let result = self.fetch(id, offset).await;
                 let is_expected = |first: bytes::Bytes| {
                     batch::Header::of(&first).unwrap().base_offset() == offset && first[RECORD_BYTES] == offset as u8
                 };
@@ -113,6 +131,14 @@ impl Trio {
         let topic = DeleteRecordsTopic::default().with_name(topic()).with_partitions(vec![partition]);
         let request = DeleteRecordsRequest::default().with_topics(vec![topic]).with_timeout_ms(10_000);
         assert_eq!(self.ask(id, &request, 2).await.topics[0].partitions[0].low_watermark, offset);
+    }
+
+    /// Returns the error's code.
+    pub(crate) async fn elect_uncleanly(&self, id: usize) -> i16 {
+        let wanted = TopicPartitions::default().with_topic(topic()).with_partitions(vec![0]);
+        let request = ElectLeadersRequest::default().with_election_type(1).with_topic_partitions(Some(vec![wanted]));
+        self.ask(id, &request.with_timeout_ms(10_000), 2).await.replica_election_results[0].partition_result[0]
+            .error_code
     }
 
     /// Silence is a failure.

@@ -7,7 +7,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError;
 use uuid::Uuid;
 
-use super::{GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record};
+use super::{GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record, Refounding};
 use crate::ids::{NodeId, TopicId};
 use crate::settings::quote;
 
@@ -25,6 +25,9 @@ pub enum Change {
     AddPartitions(NewPartitions),
     /// Gives each of the topic's partitions this many replicas, if it has fewer and there are enough brokers.
     Widen(TopicId, u16),
+    /// This replica may have lost something that it promised. A new one takes over what its log can vouch for.
+    Renew(GroupName, Member),
+    Refound(Refounding),
 }
 
 impl Change {
@@ -90,6 +93,8 @@ impl Metadata {
             Change::Register(node) => self.register(node, facts),
             Change::Settle(group, revision) => self.settle(*group, *revision),
             Change::Widen(topic, factor) => self.widen(*topic, (*factor).into(), facts),
+            Change::Renew(group, doubted) => Ok((self.renew(*group, doubted), Outcome::Done)),
+            Change::Refound(refounding) => Ok((self.refound(refounding), Outcome::Done)),
             Change::CreateTopic(topic) => self.create_topic(topic, facts),
             Change::DeleteTopic(id) if self.topics.contains_key(id) => {
                 Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))

@@ -10,6 +10,7 @@ mod new_topic;
 mod nodes;
 mod placement;
 mod record;
+mod recovery;
 #[cfg(test)]
 mod tests;
 
@@ -23,10 +24,11 @@ pub use new_partitions::NewPartitions;
 pub use new_topic::{Layout, MAX_NEW_PARTITIONS, NewTopic, check_topic_name, is_internal};
 pub use nodes::MAX_NODES;
 pub use record::Record;
+pub use recovery::Refounding;
 use uuid::Uuid;
 
 use self::placement::Load;
-use crate::ids::{GroupId, NodeId, ReplicaId, Slot, TopicId};
+use crate::ids::{GroupId, NodeId, ReplicaId, Slot, Term, TopicId};
 use crate::settings::{Address, Overrides};
 
 /// The newest set of disk formats, controller records and peer frames that this release knows.
@@ -87,8 +89,10 @@ pub struct Placement {
     pub observers: Vec<Member>,
     /// No longer wanted, but kept running until the group has let them go.
     pub leaving: Vec<Member>,
-    /// The group's first voters. Any other replica starts empty.
+    /// The group's first voters, or the survivor from which it was founded anew.
     pub founders: Vec<Member>,
+    /// The founders' term, which is past any that an earlier life of the group has used.
+    pub first_term: Term,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -119,17 +123,18 @@ pub struct Metadata {
 
 impl Placement {
     fn founded_by(group: GroupId, voters: Vec<Member>) -> Self {
-        Self { group, revision: 0, founders: voters.clone(), voters, observers: Vec::new(), leaving: Vec::new() }
+        let (founders, first_term) = (voters.clone(), Term::FOUNDING);
+        Self { group, revision: 0, voters, observers: Vec::new(), leaving: Vec::new(), founders, first_term }
     }
 
-    /// Every replica that should be running.
+    /// Every replica that the group may still count on.
     pub fn members(&self) -> impl Iterator<Item = &Member> {
         self.voters.iter().chain(&self.observers).chain(&self.leaving)
     }
 
-    /// A folder holds at most one replica of a group.
+    /// A folder runs one replica of a group. Any older one there has been renewed, and runs no more.
     pub fn member_in(&self, folder: Uuid) -> Option<&Member> {
-        self.members().find(|member| member.folder == folder)
+        self.members().filter(|member| member.folder == folder).max_by_key(|member| member.replica)
     }
 }
 

@@ -91,7 +91,7 @@ impl Placement {
         self.voters.iter().chain(&self.observers).find(|member| is_lost(member))?;
         let mut next = self.revised();
         let lost = next.voters.iter_mut().chain(&mut next.observers).find(|member| is_lost(member))?;
-        let returned = next.leaving.extract_if(.., |member| member.folder == node.folder).next();
+        let returned = next.leaving.extract_if(.., |member| Some(&*member) == self.member_in(node.folder)).next();
         next.leaving.push(std::mem::replace(lost, returned.unwrap_or_else(|| new_member(lost.slot))));
         Some(next)
     }

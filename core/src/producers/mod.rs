@@ -141,6 +141,15 @@ impl Producers {
         self.by_id.retain(|_, known| known.written_ms >= written_before_ms || known.open_since.is_some());
     }
 
+    pub fn count(&self) -> usize {
+        self.by_id.len()
+    }
+
+    /// When each producer that could expire last wrote.
+    pub fn idle_since_ms(&self) -> impl Iterator<Item = i64> {
+        self.by_id.values().filter(|known| known.open_since.is_none()).map(|known| known.written_ms)
+    }
+
     pub fn describe(&self) -> Vec<ProducerState> {
         let describe = |id: &i64, known: &Known| {
             ProducerState::default()

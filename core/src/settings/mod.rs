@@ -4,6 +4,7 @@
 //! `quorum` and `listeners` check the settings against each other.
 
 mod address;
+mod connections;
 mod cpus;
 mod describe;
 mod environment;
@@ -27,6 +28,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use address::Address;
+pub use connections::AddressLimits;
 pub use cpus::{Cpus, MAX_CPUS};
 pub use describe::{Described, Source, Synonym};
 pub use groups::{Assignor, ConsumerGroupSettings, GroupSettings};
@@ -77,10 +79,14 @@ pub struct Settings {
     pub prefers_near_replicas: bool,
     pub replica_lag_max: Duration,
     pub catch_up_bytes_per_second: u64,
+    pub scrub_bytes_per_second: u64,
+    pub scrub_interval: Duration,
+    pub disk_reserve_bytes: Option<u64>,
     pub socket_request_max_bytes: usize,
     /// At most a century, which is also what "no limit" becomes.
     pub connections_max_idle: Duration,
     pub max_connections: usize,
+    pub connections_per_address: AddressLimits,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
@@ -129,10 +135,14 @@ impl Settings {
             prefers_near_replicas: !values.get::<String>("replica.selector.class").ends_with("LeaderSelector"),
             replica_lag_max: Duration::from_millis(values.get("replica.lag.time.max.ms")),
             catch_up_bytes_per_second: values.get("quoll.catch.up.bytes.per.second"),
+            scrub_bytes_per_second: values.get("quoll.scrub.bytes.per.second"),
+            scrub_interval: Duration::from_millis(values.get("quoll.scrub.interval.ms")).min(CENTURY),
+            disk_reserve_bytes: values.optional("quoll.disk.reserve.bytes"),
             socket_request_max_bytes: values.get("socket.request.max.bytes"),
             connections_max_idle: u64::try_from(values.get::<i64>("connections.max.idle.ms"))
                 .map_or(CENTURY, |ms| Duration::from_millis(ms).min(CENTURY)),
             max_connections: values.get("max.connections"),
+            connections_per_address: AddressLimits::read(&values)?,
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),

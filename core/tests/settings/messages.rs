@@ -87,3 +87,16 @@ fn a_message_is_one_line_of_plain_text() {
     assert!(file(r"ssl.a\n\u001bb=1").notices()[0].ends_with(r"ssl.a\n\u{1b}b"));
     assert!(file(&format!("node.id={}", "9".repeat(10_000))).error().len() < 300);
 }
+
+#[test]
+fn limits_for_addresses_are_read_as_kafka_writes_them() {
+    let given = "max.connections.per.ip=0\nmax.connections.per.ip.overrides=box:100, 10.0.0.1 : 2,[::1]:3,fe80::2:4";
+    let limits = file(given).settings().connections_per_address;
+    let expected = [("box", 100), ("10.0.0.1", 2), ("::1", 3), ("fe80::2", 4)];
+    assert_eq!((limits.usual, limits.overrides), (0, expected.map(|(host, count)| (host.to_owned(), count)).into()));
+    assert_refused(&[
+        ("max.connections.per.ip=0", "lets nobody in"),
+        ("max.connections.per.ip.overrides=box", "must be a list of `host:count`"),
+        ("max.connections.per.ip.overrides=box:-1", "must be a list of `host:count`"),
+    ]);
+}

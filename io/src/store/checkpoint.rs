@@ -65,6 +65,9 @@ impl<R: Runtime> Store<R> {
         let start = self.ring.current();
         self.stored_bytes.set(0);
         self.checkpoint(|log| log.image_file < start || log.image.applied.index < log.image.stored.index).await;
+        if self.may_lack_logs() {
+            self.add_to_commit(|body| body.lacking(true));
+        }
         self.give_up_files_before(start);
         self.journal_bytes.set(0);
     }

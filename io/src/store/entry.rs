@@ -71,6 +71,11 @@ pub(super) enum Frame {
 }
 
 impl Entry {
+    /// Stands in for an entry that is lost.
+    pub(super) fn filler(index: LogIndex, term: Term, offset: Offset) -> Self {
+        Self { index, term, kind: Kind::Noop, offset, payload: Bytes::new() }
+    }
+
     pub fn batch(&self) -> Option<&batch::Header> {
         (self.kind == Kind::Batch).then(|| batch::Header::of(&self.payload)).flatten()
     }

@@ -21,6 +21,11 @@ impl Error {
         Self::Damaged { path: path.to_owned(), position, what }
     }
 
+    /// Whether trying again would not help.
+    pub(super) fn is_damage(&self) -> bool {
+        matches!(self, Self::Damaged { .. }) || self.is_not_found()
+    }
+
     pub(super) fn is_not_found(&self) -> bool {
         matches!(self, Self::Io { cause, .. } if cause.kind() == io::ErrorKind::NotFound)
     }

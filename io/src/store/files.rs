@@ -1,6 +1,7 @@
 //! Files that know their path, and a bounded set of those that are open.
 
 use std::cell::RefCell;
+use std::io;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::Duration;
@@ -13,6 +14,8 @@ use rustc_hash::FxBuildHasher;
 use super::error::{Context, Result};
 use crate::runtime::{BLOCK_BYTES, File, Instant, OpenMode, Runtime};
 
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(200);
+
 pub(super) struct NamedFile<R: Runtime> {
     pub(super) path: PathBuf,
     file: R::File,
@@ -20,7 +23,7 @@ pub(super) struct NamedFile<R: Runtime> {
 
 impl<R: Runtime> NamedFile<R> {
     pub(super) async fn open(path: PathBuf, mode: OpenMode) -> Result<Self> {
-        let file = R::open(&path, mode).await.during("open", &path)?;
+        let file = patiently::<R, _>("open", &path, async || R::open(&path, mode).await).await?;
         Ok(Self { path, file })
     }
 
@@ -34,14 +37,16 @@ impl<R: Runtime> NamedFile<R> {
         .await
     }
 
-    pub(super) async fn write_with(&self, position: u64, len: usize, fill: impl FnOnce(&mut [u8])) -> Result<u64> {
+    pub(super) async fn write_with(&self, position: u64, len: usize, fill: impl Fn(&mut [u8])) -> Result<u64> {
         let padded = len.next_multiple_of(BLOCK_BYTES);
-        let mut buffer = self.file.buffer(padded);
-        let (content, padding) = buffer.as_mut().split_at_mut(len);
-        fill(content);
-        padding.fill(0);
-        self.file.write_at(buffer, position).await.during("write", &self.path)?;
-        Ok(padded as u64)
+        let write = async || {
+            let mut buffer = self.file.buffer(padded);
+            let (content, padding) = buffer.as_mut().split_at_mut(len);
+            fill(content);
+            padding.fill(0);
+            self.file.write_at(buffer, position).await
+        };
+        patiently::<R, _>("write", &self.path, write).await.map(|()| padded as u64)
     }
 
     pub(super) async fn read(&self, position: u64, len: usize) -> Result<Bytes> {
@@ -56,8 +61,12 @@ impl<R: Runtime> NamedFile<R> {
         self.file.sync().await.during("flush", &self.path)
     }
 
+    /// Only makes later writes faster, so it does not matter if there is no space.
     pub(super) async fn allocate(&self, len: u64) -> Result<()> {
-        self.file.allocate(len).await.during("reserve space for", &self.path)
+        let allocated = self.file.allocate(len).await;
+        allocated
+            .or_else(|error| if lacks_space(&error) { Ok(()) } else { Err(error) })
+            .during("reserve space for", &self.path)
     }
 
     pub(super) fn is_direct(&self) -> bool {
@@ -71,7 +80,39 @@ pub(super) fn put(target: &mut &mut [u8], bytes: &[u8]) {
 }
 
 pub(super) async fn sync_dir<R: Runtime>(path: &Path) -> Result<()> {
-    R::sync_dir(path).await.during("flush", path)
+    // A flush that has failed is not repeated: the kernel may have dropped what it could not write.
+    let sync = async || {
+        R::sync_dir(path).await.map_err(|error| if lacks_space(&error) { io::Error::other(error) } else { error })
+    };
+    patiently::<R, _>("flush", path, sync).await
+}
+
+pub(super) async fn create_dir<R: Runtime>(path: &Path) -> Result<()> {
+    patiently::<R, _>("create", path, async || R::create_dir(path).await).await
+}
+
+/// Waits out a lack of space or of open files. Each try of `call` must do all of the work again.
+pub(super) async fn patiently<R: Runtime, T>(
+    action: &'static str,
+    path: &Path,
+    call: impl AsyncFn() -> io::Result<T>,
+) -> Result<T> {
+    let mut has_warned = false;
+    loop {
+        match call().await {
+            Err(error) if lacks_space(&error) || matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE)) => {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("waiting to {action} {path:?}: {error}");
+                }
+            }
+            outcome => return outcome.during(action, path),
+        }
+        R::sleep(SHORTAGE_PAUSE).await;
+    }
+}
+
+fn lacks_space(error: &io::Error) -> bool {
+    matches!(error.kind(), io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded)
 }
 
 /// Each segment by its replica and number.

@@ -12,13 +12,13 @@ use uuid::Uuid;
 use super::error::{Context, Error, Result};
 use super::files::{NamedFile, sync_dir};
 use super::{Limits, reshard};
-use crate::runtime::{OpenMode, Runtime};
+use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 
 const MAGIC: [u8; 8] = *b"QUOLLDIR";
 const FORMAT: u32 = 1;
 const IDENTITY: &str = "identity";
 const NEXT_IDENTITY: &str = "identity.next";
-const MAX_IDENTITY_BYTES: usize = 64 << 10;
+const MAX_IDENTITY_BYTES: usize = 128 << 10;
 
 /// The part of the identity file that every format keeps.
 #[derive(BorshSerialize, BorshDeserialize)]
@@ -71,6 +71,7 @@ fn journals_dir(root: &Path) -> PathBuf {
 pub struct Folder<R: Runtime> {
     root: PathBuf,
     identity: Identity,
+    has_both_copies: bool,
     is_direct: bool,
     _lock: R::Lock,
 }
@@ -80,12 +81,7 @@ impl<R: Runtime> Folder<R> {
     pub async fn open(root: &Path, node: NodeId, cluster_id: Option<&str>) -> Result<Self> {
         let refuse = |reason: String| Err(Error::Refused { path: root.to_owned(), reason });
         R::create_dir(root).await.during("create", root)?;
-        let lock = match R::lock_dir(root).await {
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {
-                return refuse("is in use by another process; stop that one, or set log.dirs to another folder".into());
-            }
-            lock => lock.during("lock", root)?,
-        };
+        let lock = lock::<R>(root, "stop that one, or set log.dirs to another folder").await?;
 
         let names = R::list_dir(root).await.during("list", root)?;
         if !names.iter().any(|name| name == IDENTITY) {
@@ -102,15 +98,8 @@ impl<R: Runtime> Folder<R> {
             write_identity::<R>(root, &identity).await?;
         }
 
-        let file = NamedFile::<R>::open(root.join(IDENTITY), OpenMode::Existing).await?;
-        let envelope = open_envelope(&file.read(0, MAX_IDENTITY_BYTES).await?);
-        let envelope = envelope.ok_or_else(|| Error::damaged(&file.path, 0, "its checksum is wrong"))?;
-        if envelope.format != FORMAT {
-            let format = envelope.format;
-            return refuse(format!("has format {format}, and this release reads format {FORMAT}; run a newer Quoll"));
-        }
-        let identity: Identity =
-            borsh::from_slice(&envelope.body).map_err(|_| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
+        let folder = Self::read(root, lock).await?;
+        let identity = &folder.identity;
         if identity.node != node {
             let owner = identity.node;
             return refuse(format!("belongs to node {owner}, not {node}; set node.id={owner} or use another folder"));
@@ -121,9 +110,43 @@ impl<R: Runtime> Folder<R> {
             let stored = &founding.cluster_id;
             return refuse(format!("belongs to cluster {stored:?}, not {wanted:?}; correct or unset CLUSTER_ID"));
         }
+        if !folder.has_both_copies {
+            tracing::warn!("one copy in {:?} is damaged, and is written again", root.join(IDENTITY));
+            write_identity::<R>(root, identity).await?;
+        }
         // A killed process may have renamed the identity into place without living to flush that.
         sync_dir::<R>(root).await?;
-        Ok(Self { root: root.to_owned(), identity, is_direct: file.is_direct(), _lock: lock })
+        Ok(folder)
+    }
+
+    /// Whichever node's it is. Changes nothing.
+    pub(super) async fn look_at(root: &Path) -> Result<Self> {
+        let lock = lock::<R>(root, "stop its node first").await?;
+        if !R::list_dir(root).await.during("list", root)?.iter().any(|name| name == IDENTITY) {
+            let reason = format!("has no {IDENTITY:?} file; name the folder that log.dirs names");
+            return Err(Error::Refused { path: root.to_owned(), reason });
+        }
+        Self::read(root, lock).await
+    }
+
+    async fn read(root: &Path, lock: R::Lock) -> Result<Self> {
+        let file = NamedFile::<R>::open(root.join(IDENTITY), OpenMode::Existing).await?;
+        let bytes = file.read(0, MAX_IDENTITY_BYTES).await?;
+        let mut copies = (0..bytes.len()).step_by(BLOCK_BYTES).filter_map(|start| open_envelope(&bytes[start..]));
+        let envelope = copies.next().ok_or_else(|| Error::damaged(&file.path, 0, "its checksum is wrong"))?;
+        let has_both_copies = copies.next().is_some();
+        if envelope.format != FORMAT {
+            let format = envelope.format;
+            let reason = format!("has format {format}, and this release reads format {FORMAT}; run a newer Quoll");
+            return Err(Error::Refused { path: root.to_owned(), reason });
+        }
+        let identity =
+            borsh::from_slice(&envelope.body).map_err(|_| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
+        Ok(Self { root: root.to_owned(), identity, has_both_copies, is_direct: file.is_direct(), _lock: lock })
+    }
+
+    pub fn node(&self) -> NodeId {
+        self.identity.node
     }
 
     /// Tells this folder from any other that the node has had or will have.
@@ -154,7 +177,11 @@ impl<R: Runtime> Folder<R> {
             self.replace_identity(Identity { journals, ..self.identity.clone() }).await?;
             self.remove_stale_journals().await?;
         }
-        Ok(self.locations(self.identity.journals))
+        Ok(self.shards())
+    }
+
+    pub(super) fn shards(&self) -> Vec<Location> {
+        self.locations(self.identity.journals)
     }
 
     fn locations(&self, journals: Journals) -> Vec<Location> {
@@ -181,10 +208,21 @@ impl<R: Runtime> Folder<R> {
     }
 }
 
+async fn lock<R: Runtime>(root: &Path, remedy: &str) -> Result<R::Lock> {
+    match R::lock_dir(root).await {
+        Err(error) if error.kind() == ErrorKind::WouldBlock => {
+            Err(Error::Refused { path: root.to_owned(), reason: format!("is in use by another process; {remedy}") })
+        }
+        lock => lock.during("lock", root),
+    }
+}
+
 async fn write_identity<R: Runtime>(root: &Path, identity: &Identity) -> Result<()> {
-    let envelope = crate::encode(&Envelope { magic: MAGIC, format: FORMAT, body: crate::encode(identity) });
+    let mut copy = crate::encode(&Envelope { magic: MAGIC, format: FORMAT, body: crate::encode(identity) });
+    copy.extend(crc32c(0, &copy).to_le_bytes());
+    copy.resize(copy.len().next_multiple_of(BLOCK_BYTES), 0);
     let next = NamedFile::<R>::open(root.join(NEXT_IDENTITY), OpenMode::Create).await?;
-    next.write(0, &[&envelope, &crc32c(0, &envelope).to_le_bytes()]).await?;
+    next.write(0, &[&copy, &copy]).await?;
     R::rename(&next.path, &root.join(IDENTITY)).await.during("rename", &next.path)?;
     sync_dir::<R>(root).await
 }

@@ -25,7 +25,8 @@ pub struct Limits {
     pub(super) tail_cache_bytes: usize,
     /// Memory for what was read from segments. Apart from the tails, so that a catch-up reader cannot evict them.
     pub(super) read_cache_bytes: usize,
-    pub(super) open_files: usize,
+    /// Segments that are kept open.
+    pub open_files: usize,
 }
 
 impl Limits {

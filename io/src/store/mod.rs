@@ -11,32 +11,39 @@ mod error;
 mod files;
 mod folder;
 mod group_commit;
+mod inspect;
 mod journal;
 mod limits;
 mod log;
 mod recovery;
 mod reshard;
+mod space;
 
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::rc::Rc;
 
 use async_lock::Semaphore;
 use event_listener::Event;
-use quoll_core::ids::ReplicaId;
+use quoll_core::ids::{GroupId, ReplicaId};
 
 use self::cache::{ReadCache, TailCache};
 pub use self::entry::{Entry, Kind};
 pub use self::error::Error;
-use self::error::{Context, Result};
-use self::files::OpenSegments;
+use self::error::Result;
+use self::files::{OpenSegments, create_dir};
 pub use self::folder::{Folder, Location};
 use self::group_commit::Commit;
-use self::journal::Ring;
+pub use self::inspect::Inspection;
+use self::journal::{Ring, Writer};
 pub use self::limits::Limits;
-pub use self::log::{Applied, Descriptor, Epoch, Log, NewEntry, Owner, Pin, Rewrite, Seek, Snapshot, Staged, Vote};
+pub use self::log::{
+    Applied, Damage, Descriptor, Doubt, Epoch, Log, NewEntry, Owner, Patch, Pin, Rewrite, Seek, Snapshot, Staged, Vote,
+};
 use self::log::{Point, State};
+use self::recovery::Replayed;
+pub use self::space::Room;
 use crate::Signal;
 use crate::runtime::Runtime;
 
@@ -72,6 +79,15 @@ pub struct Store<R: Runtime> {
     window_cache: ReadCache<Entry>,
     index_cache: ReadCache<Point>,
 
+    /// Segments in which a read has failed.
+    suspects: RefCell<BTreeSet<(GroupId, u64)>>,
+    has_suspects: Signal,
+    may_lack_logs: Cell<bool>,
+    journal_gaps: Vec<Error>,
+    room: Cell<Room>,
+    /// What segments may still reserve ahead, until the free space is measured again.
+    reservable_bytes: Cell<u64>,
+
     failure: RefCell<Option<Error>>,
     has_failed: Event,
 }
@@ -79,37 +95,18 @@ pub struct Store<R: Runtime> {
 impl<R: Runtime> Store<R> {
     /// Recovers a shard's logs.
     pub async fn open(location: &Location, limits: Limits) -> Result<(Rc<Self>, Vec<Log<R>>)> {
-        let (states, mut writer) = recovery::replay::<R>(location).await?;
+        let (replayed, mut writer) = recovery::replay::<R>(location).await?;
+        replayed.gaps.iter().for_each(|gap| tracing::error!(name: "journal damage", "{gap}"));
         // Overwrites a torn commit before anything is done on the grounds that it never happened.
-        writer.seal().await?;
-        let logs_dir = location.logs_dir();
-        R::create_dir(&logs_dir).await.during("create", &logs_dir)?;
+        let doubts = replayed.doubts();
+        writer.commit(&doubts).await?;
+        if !doubts.bytes().is_empty() {
+            writer.remove_strays().await?;
+            writer.seal().await?;
+        }
+        create_dir::<R>(&location.logs_dir()).await?;
 
-        let store = Rc::new(Self {
-            logs_dir,
-            logs: RefCell::default(),
-            ring: writer.ring.clone(),
-            next_commit: RefCell::default(),
-            commit_wanted: Signal::default(),
-            commits_started: Cell::new(0),
-            commits_done: Cell::new(0),
-            commit_done: Event::new(),
-            journal_bytes: Cell::new(writer.replayed_bytes),
-            stored_bytes: Cell::new(0),
-            dirty_bytes: Cell::new(states.values().map(|state| state.dirty_bytes).sum()),
-            upkeep_wanted: Signal::default(),
-            open_segments: OpenSegments::new(limits.open_files),
-            segment_writes: Semaphore::new(SEGMENT_WRITES),
-            segment_reads: Semaphore::new(SEGMENT_READS),
-            extent_written: Event::new(),
-            tail_cache: TailCache::new(limits.tail_cache_bytes),
-            window_cache: ReadCache::new(limits.read_cache_bytes / 8 * 7),
-            index_cache: ReadCache::new(limits.read_cache_bytes / 8),
-            failure: RefCell::default(),
-            has_failed: Event::new(),
-            limits,
-        });
-        let mut logs: Vec<_> = states.into_values().map(|state| store.adopt(state)).collect();
+        let (store, mut logs) = Self::holding(replayed, location, &writer, limits);
         for log in &logs {
             recovery::load_unapplied(log).await?;
         }
@@ -130,10 +127,77 @@ impl<R: Runtime> Store<R> {
         log
     }
 
+    /// Whether damage to the journal may have taken whole logs, or undone their passing to another replica.
+    pub fn may_lack_logs(&self) -> bool {
+        self.may_lack_logs.get()
+    }
+
+    /// Where the journal was damaged when it was opened.
+    pub fn journal_gaps(&self) -> &[Error] {
+        &self.journal_gaps
+    }
+
+    /// Each log that was missing has been created again, in doubt.
+    pub fn note_all_logs_present(self: &Rc<Self>) {
+        if self.may_lack_logs.replace(false) {
+            // In the same commit, so that no later damage to earlier ones can take a log unnoticed.
+            let states = Vec::from_iter(self.logs.borrow().values().cloned());
+            states.into_iter().for_each(|state| Log { store: self.clone(), state }.checkpoint());
+            self.add_to_commit(|body| body.lacking(false));
+        }
+    }
+
     /// Returns when a write has failed. The store is of no further use.
     pub async fn failure(&self) -> Error {
         crate::until(&self.has_failed, || self.failure.borrow().is_some()).await;
         self.failure.borrow().clone().expect("a failure is never cleared")
+    }
+
+    /// Waits for a segment in which a read has failed, and returns its group and its number.
+    pub async fn next_suspect(&self) -> (GroupId, u64) {
+        loop {
+            if let Some(suspect) = self.suspects.borrow_mut().pop_first() {
+                return suspect;
+            }
+            self.has_suspects.wait().await;
+        }
+    }
+
+    /// Starts no task.
+    fn holding(replayed: Replayed, location: &Location, writer: &Writer<R>, limits: Limits) -> (Rc<Self>, Vec<Log<R>>) {
+        let Replayed { logs: states, may_lack_logs, gaps } = replayed;
+        let store = Rc::new(Self {
+            logs_dir: location.logs_dir(),
+            logs: RefCell::default(),
+            ring: writer.ring.clone(),
+            next_commit: RefCell::default(),
+            commit_wanted: Signal::default(),
+            commits_started: Cell::new(0),
+            commits_done: Cell::new(0),
+            commit_done: Event::new(),
+            journal_bytes: Cell::new(writer.replayed_bytes),
+            stored_bytes: Cell::new(0),
+            dirty_bytes: Cell::new(states.values().map(|state| state.dirty_bytes).sum()),
+            upkeep_wanted: Signal::default(),
+            open_segments: OpenSegments::new(limits.open_files),
+            segment_writes: Semaphore::new(SEGMENT_WRITES),
+            segment_reads: Semaphore::new(SEGMENT_READS),
+            extent_written: Event::new(),
+            tail_cache: TailCache::new(limits.tail_cache_bytes),
+            window_cache: ReadCache::new(limits.read_cache_bytes / 8 * 7),
+            index_cache: ReadCache::new(limits.read_cache_bytes / 8),
+            suspects: RefCell::default(),
+            has_suspects: Signal::default(),
+            may_lack_logs: Cell::new(may_lack_logs),
+            journal_gaps: gaps,
+            room: Cell::default(),
+            reservable_bytes: Cell::new(u64::MAX),
+            failure: RefCell::default(),
+            has_failed: Event::new(),
+            limits,
+        });
+        let logs = states.into_values().map(|state| store.adopt(state)).collect();
+        (store, logs)
     }
 
     fn adopt(self: &Rc<Self>, state: State) -> Log<R> {

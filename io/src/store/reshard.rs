@@ -14,7 +14,12 @@ pub(super) async fn copy<R: Runtime>(old: &[Location], new: &[Location], limits:
     }
     for location in old {
         let mut bodies: Vec<_> = new.iter().map(|_| Body::default()).collect();
-        for log in recovery::replay::<R>(location).await?.0.values() {
+        let (replayed, _) = recovery::replay::<R>(location).await?;
+        replayed.gaps.iter().for_each(|gap| tracing::error!(name: "journal damage", "{gap}"));
+        if replayed.may_lack_logs {
+            bodies.iter_mut().for_each(|body| body.lacking(true));
+        }
+        for log in replayed.logs.values() {
             log.write_image(&mut bodies[log.image.descriptor.slot.shard(new.len())]);
         }
         for (writer, body) in writers.iter_mut().zip(&bodies) {

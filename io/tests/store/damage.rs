@@ -9,18 +9,18 @@ use quoll_io::store::{Entry, Error, Seek};
 
 use crate::support::{LARGE, Producer, SMALL, descriptor, files, numbered, on_a_machine, recover, settle, with_node};
 
-fn flip(machine: &Machine, path: &Path, position: usize) {
+pub(crate) fn flip(machine: &Machine, path: &Path, position: usize) {
     machine.overwrite(path, position as u64, &[machine.read(path)[position] ^ 0x10]);
 }
 
 /// The file and position of an entry's payload.
-fn locate(machine: &Machine, extension: &str, entry: &Entry) -> (PathBuf, usize) {
+pub(crate) fn locate(machine: &Machine, extension: &str, entry: &Entry) -> (PathBuf, usize) {
     let position = |path: &Path| machine.read(path).windows(entry.payload.len()).position(|it| it == entry.payload);
     files(machine, extension).into_iter().find_map(|path| position(&path).map(|position| (path, position))).unwrap()
 }
 
 /// Leaves one log, all applied and checkpointed, and a sealed journal.
-async fn fill(machine: &Machine, count: usize, bytes: usize) -> Vec<Entry> {
+pub(crate) async fn fill(machine: &Machine, count: usize, bytes: usize) -> Vec<Entry> {
     with_node(machine, async move |node| {
         let producer = Producer::of(node.create(descriptor(1)));
         let entries = producer.append(count, bytes).await;
@@ -47,38 +47,6 @@ fn a_torn_last_commit_is_cut_and_the_log_goes_on() {
         );
         assert_eq!(recover(&machine).await.unwrap(), entries);
     });
-}
-
-#[test]
-fn a_damaged_commit_with_a_successor_is_refused_even_if_that_is_only_a_seal() {
-    on_a_machine(async |machine| {
-        let entries = fill(&machine, 3, SMALL).await;
-        for entry in &entries {
-            let (path, payload) = locate(&machine, "journal", entry);
-            for position in payload - payload % BLOCK_BYTES..payload + entry.payload.len() {
-                flip(&machine, &path, position);
-                let error = recover(&machine).await.unwrap_err();
-                assert!(
-                    error.to_string().contains("a commit is unreadable although later ones were written"),
-                    "{error}"
-                );
-                flip(&machine, &path, position);
-            }
-        }
-        assert_eq!(recover(&machine).await.unwrap(), entries);
-    });
-}
-
-#[test]
-fn a_missing_journal_file_is_refused() {
-    for lost in [0, 1] {
-        on_a_machine(async |machine| {
-            fill(&machine, 12, SMALL).await;
-            let path = files(&machine, "journal").swap_remove(lost);
-            machine.delete(&path);
-            assert!(matches!(recover(&machine).await, Err(Error::Damaged { path: named, .. }) if named == path));
-        });
-    }
 }
 
 #[test]

@@ -63,10 +63,17 @@ fn a_newer_format_is_refused() {
 }
 
 #[test]
-fn a_damaged_or_lost_identity_is_refused() {
+fn a_damaged_identity_is_mended_from_its_copy_and_else_refused() {
     on_a_machine(async |machine| {
         with_node(&machine, async |_| ()).await;
-        machine.overwrite(IDENTITY, 12, &[0xff; 4]);
+        let intact = machine.read(IDENTITY);
+        let copies = [12, 12 + intact.len() as u64 / 2];
+        for position in copies {
+            machine.overwrite(IDENTITY, position, &[0xff; 4]);
+            with_node(&machine, async |_| ()).await;
+            assert!(machine.read(IDENTITY) == intact);
+        }
+        copies.into_iter().for_each(|position| machine.overwrite(IDENTITY, position, &[0xff; 4]));
         assert_refused(&machine, NODE, None, "is damaged").await;
         machine.delete(IDENTITY);
         assert_refused(&machine, NODE, None, r#"holds "journals" but no "identity" file"#).await;

@@ -2,9 +2,11 @@
 
 mod crashes;
 mod damage;
+mod doubt;
 mod folder;
 mod format;
 mod model;
+mod patches;
 mod rewrites;
 mod snapshots;
 mod support;

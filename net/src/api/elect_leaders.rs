@@ -1,9 +1,9 @@
-//! ElectLeaders (KIP-460). Raft has no unclean election, so one that would be needed is refused.
+//! ElectLeaders (KIP-460). An unclean election founds a partition anew, and only if it cannot elect a leader by itself.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use quoll_core::metadata::{Placement, Refusal};
+use quoll_core::metadata::{GroupName, Placement, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_shards::View;
 use quoll_wire::ResponseError::{
@@ -17,6 +17,9 @@ use super::{Client, deadline, text, verdict};
 
 const PREFERRED: i8 = 0;
 const UNCLEAN: i8 = 1;
+
+/// A partition whose lead is to move.
+type Plan = (GroupName, Arc<Placement>);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
@@ -40,13 +43,20 @@ pub(super) async fn answer<R: Runtime>(
 
     let mut groups = BTreeSet::new();
     let to_move = topics.iter().flat_map(|(_, plans)| plans).filter_map(|(_, plan)| plan.clone().ok());
-    let to_move = to_move.filter(|placement| groups.insert(placement.group)).collect();
-    shard.elect_preferred(to_move, deadline::<R>(request.timeout_ms)).await;
+    let to_move = to_move.filter(|(_, placement)| groups.insert(placement.group));
+    let deadline = deadline::<R>(request.timeout_ms);
+    match kind {
+        UNCLEAN => shard.elect_survivors(to_move.collect(), deadline).await,
+        _ => shard.elect_preferred(to_move.map(|(_, placement)| placement).collect(), deadline).await,
+    }
 
-    let result = |(index, plan): (i32, Result<Arc<Placement>, Refusal>)| {
-        let failure = || Refusal::new(PreferredLeaderNotAvailable, "The preferred replica did not take over in time.");
-        let outcome =
-            plan.and_then(|placement| shard.has_preferred_leader(&placement).then_some(()).ok_or_else(failure));
+    let result = |(index, plan): (i32, Result<Plan, Refusal>)| {
+        let outcome = plan.and_then(|(_, placement)| match kind {
+            UNCLEAN if shard.has_leader(&placement) => Ok(()),
+            UNCLEAN => Err(Refusal::new(EligibleLeadersNotAvailable, "No replica took over in time.")),
+            _ if shard.has_preferred_leader(&placement) => Ok(()),
+            _ => Err(Refusal::new(PreferredLeaderNotAvailable, "The preferred replica did not take over in time.")),
+        });
         let (code, message) = verdict(outcome);
         PartitionResult::default().with_partition_id(index).with_error_code(code).with_error_message(message)
     };
@@ -60,29 +70,20 @@ pub(super) async fn answer<R: Runtime>(
         .with_replica_election_results(results.collect())
 }
 
-/// The placement of a partition whose lead is to move.
-fn plan<R: Runtime>(
-    client: &Client<R>,
-    view: &View,
-    kind: i8,
-    name: &str,
-    index: i32,
-) -> Result<Arc<Placement>, Refusal> {
+fn plan<R: Runtime>(client: &Client<R>, view: &View, kind: i8, name: &str, index: i32) -> Result<Plan, Refusal> {
     if !matches!(kind, PREFERRED | UNCLEAN) {
         return Err(Refusal::new(InvalidRequest, format!("There is no election of type {kind}.")));
     }
-    let placement = view.topic(name).ok().and_then(|topic| topic.placement(index));
-    let placement = placement.ok_or_else(|| Refusal::new(UnknownTopicOrPartition, "There is no such partition."))?;
+    let found = view.topic(name).ok().and_then(|topic| Some((topic.topic.id, topic.placement(index)?)));
+    let (id, placement) = found.ok_or_else(|| Refusal::new(UnknownTopicOrPartition, "There is no such partition."))?;
+    let plan = (GroupName::Partition(id, index), placement.clone());
     let leadership = client.shard.leadership(placement.group).filter(|known| known.leader.is_some());
     let (error, reason) = match (kind, leadership) {
         (UNCLEAN, Some(_)) => (ElectionNotNeeded, "The partition has a leader."),
-        (UNCLEAN, None) => (
-            EligibleLeadersNotAvailable,
-            "Quoll holds no unclean elections. The partition gets a leader once a majority of its replicas is up.",
-        ),
+        (UNCLEAN, None) => return Ok(plan),
         _ if client.shard.has_preferred_leader(placement) => (ElectionNotNeeded, "The preferred replica leads."),
         (_, Some(known)) if placement.voters.first().is_some_and(|first| known.in_sync.contains(&first.node)) => {
-            return Ok(placement.clone());
+            return Ok(plan);
         }
         (_, Some(_)) => (PreferredLeaderNotAvailable, "The preferred replica is not in sync."),
         (_, None) => (PreferredLeaderNotAvailable, "The partition has no leader that could hand over."),

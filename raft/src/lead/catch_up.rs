@@ -5,7 +5,7 @@
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use quoll_core::ids::{LogIndex, Term};
+use quoll_core::ids::{GroupId, LogIndex, Term};
 use quoll_core::metadata::Member;
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Seek;
@@ -17,6 +17,7 @@ use crate::peers::{MAX_APPENDS_IN_FLIGHT, Peer};
 use crate::storage::APPEND_BYTES;
 
 const PIECES_IN_FLIGHT: usize = 4;
+const FEW_ENTRIES: usize = 100;
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_secs(1);
 /// For a whole shard, since thousands of groups may fail for one reason.
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
@@ -110,6 +111,7 @@ impl<R: Runtime> Group<R> {
                     self.send_append(&errand, |replica| replica.reopen_window(id));
                     Ok(())
                 }
+                need if !self.fits_on_follower(&errand, &need) => Err(std::io::Error::other("its disk lacks room")),
                 Need::Entries(from) => self.send_from_disk(&errand, from).await,
                 Need::Snapshot => self.send_snapshot(&errand).await,
             };
@@ -125,6 +127,17 @@ impl<R: Runtime> Group<R> {
                 continue;
             }
             R::sleep(PAUSE_AFTER_FAILURE).await;
+        }
+    }
+
+    /// The controller and a few last entries always go, since they may be what lets the follower delete something.
+    fn fits_on_follower(&self, errand: &Errand, need: &Need) -> bool {
+        let usable_bytes = errand.link.room.get().usable_bytes;
+        match need {
+            _ if self.id == GroupId::CONTROLLER => true,
+            Need::Room => true,
+            Need::Entries(from) => usable_bytes > 0 || self.log.last_index() - *from < FEW_ENTRIES,
+            Need::Snapshot => usable_bytes > self.log.size_bytes(),
         }
     }
 

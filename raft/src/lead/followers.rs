@@ -55,6 +55,13 @@ impl<R: Runtime> Group<R> {
         self.replica.borrow().announced.as_ref().map_or(0, |announced| announced.in_sync.len())
     }
 
+    /// While leading: whether this node and each follower that is in sync have more free space than their reserve.
+    pub fn has_room(&self) -> bool {
+        let replica = self.replica.borrow();
+        let links = replica.peers.iter().filter(|peer| peer.follower.is_in_sync).filter_map(|peer| peer.link.as_ref());
+        links.map(|link| link.room.get()).chain([self.host.store.room()]).all(|room| !room.is_short)
+    }
+
     /// While leading: how many voters have flushed this entry.
     pub fn copies_of(&self, index: LogIndex) -> usize {
         let replica = self.replica.borrow();

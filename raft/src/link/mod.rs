@@ -20,6 +20,7 @@ use event_listener::Event;
 use quoll_core::ids::{GroupId, NodeId};
 use quoll_io::Signal;
 use quoll_io::runtime::Instant;
+use quoll_io::store::Room;
 use uuid::Uuid;
 
 pub use self::channel::Channel;
@@ -50,12 +51,16 @@ enum Frame {
     Pulse,
     Raft(Envelope),
     News(News),
+    /// The pulse that comes back, with how much space the far node has.
+    Echo(Room),
 }
 
 /// Lives as long as one connection.
 pub(crate) struct Link {
     pub(crate) remote: Remote,
     pub(crate) opened: Instant,
+    /// On the far node's disk.
+    pub(crate) room: Cell<Room>,
     is_open: Cell<bool>,
     budget_bytes: usize,
     outbox: RefCell<Outbox>,

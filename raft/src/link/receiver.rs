@@ -20,7 +20,7 @@ impl<R: Runtime> Host<R> {
                 // A follower with a slow disk stops reading, and its leaders keep what it lacks on their disks.
                 self.backlog.room().await;
                 match channel.receive_with().await? {
-                    (Frame::Pulse, _) => {}
+                    (Frame::Pulse | Frame::Echo(_), _) => {}
                     (Frame::News(news), _) => learn(news).await,
                     (Frame::Raft(envelope), batches) => {
                         let (label, topic) = (envelope.label, envelope.topic);
@@ -46,7 +46,7 @@ impl<R: Runtime> Host<R> {
             let is_hearing = has_heard.take() || has_more || self.backlog.is_full();
             missed = if is_hearing && !self.is_stalled() { 0 } else { missed + 1 };
             if missed == 0 {
-                R::before(R::now() + PULSE_EVERY, channel.send(&Frame::Pulse))
+                R::before(R::now() + PULSE_EVERY, channel.send(&Frame::Echo(self.store.room())))
                     .await
                     .ok_or(io::ErrorKind::TimedOut)??;
             }

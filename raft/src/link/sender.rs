@@ -25,6 +25,7 @@ impl<R: Runtime> Host<R> {
         let link = Rc::new(Link {
             remote,
             opened: R::now(),
+            room: Cell::default(),
             is_open: Cell::new(true),
             budget_bytes: self.options.link_bytes,
             outbox: RefCell::default(),
@@ -35,7 +36,7 @@ impl<R: Runtime> Host<R> {
         });
         self.add_link(link.clone());
         let missed = Cell::new(0);
-        let (listen, pulse) = (pin!(listen(channel, &missed)), pin!(self.pulse(&link, &missed)));
+        let (listen, pulse) = (pin!(listen(&link, channel, &missed)), pin!(self.pulse(&link, &missed)));
         let watch = pin!(async { select(listen, pulse).await.factor_first().0 });
         let (Err(error), _) = select(pin!(write::<R>(&link, channel)), watch).await.factor_first();
         self.remove_link(&link);
@@ -57,9 +58,11 @@ impl<R: Runtime> Host<R> {
     }
 }
 
-async fn listen(channel: &dyn Channel, missed: &Cell<u32>) -> io::Result<Infallible> {
+async fn listen(link: &Link, channel: &dyn Channel, missed: &Cell<u32>) -> io::Result<Infallible> {
     loop {
-        channel.receive::<Frame>().await?;
+        if let Frame::Echo(room) = channel.receive().await? {
+            link.room.set(room);
+        }
         missed.set(0);
     }
 }

@@ -43,6 +43,10 @@ pub(crate) enum Purpose {
     Quorum,
     /// To have leaders check transactional writes, and write markers.
     Errands,
+    /// To read the entries that a damaged replica lacks.
+    Loan,
+    /// To learn what is left of groups that have no leader.
+    Survey,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -176,6 +180,8 @@ impl<R: Runtime> Shard<R> {
             Purpose::HandOver => self.serve_handovers(channel).await,
             Purpose::Quorum => self.serve_quorum(channel).await,
             Purpose::Errands => self.serve_errands(channel).await,
+            Purpose::Loan => self.host.lend(channel).await,
+            Purpose::Survey => self.serve_survey(channel).await,
         }
     }
 

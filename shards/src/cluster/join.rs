@@ -1,12 +1,13 @@
 //! From a recovered folder to a node that answers clients.
 
+use std::convert::Infallible;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::{Either, join, select};
 use quoll_core::ids::{GroupId, NodeId};
-use quoll_core::metadata::{Change, Founding, Member, Metadata, Outcome};
+use quoll_core::metadata::{Change, Founding, GroupName, Member, Metadata, Outcome};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Folder;
 use quoll_io::until;
@@ -27,8 +28,17 @@ const LONE_ELECTIONS_TIMEOUT: Duration = Duration::from_secs(5);
 const ELECTIONS_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
-    /// Runs on shard 0.
-    pub(crate) async fn join(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<(), StartError> {
+    /// Runs on shard 0. Joins the cluster, and gets a new replica of the controller whenever this one loses entries.
+    pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Infallible, StartError> {
+        let founded = self.join(folder).await?;
+        loop {
+            self.controller().expect("a node that has joined has a replica of the controller").doubted().await;
+            self.register(&founded, false).await?;
+        }
+    }
+
+    /// Returns the metadata that the cluster began with.
+    async fn join(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Metadata, StartError> {
         let mut seeds = Seeds::new(self);
         let founding = match folder.founding() {
             Some(founding) => founding.clone(),
@@ -39,7 +49,17 @@ impl<R: Runtime> Shard<R> {
             folder.join(founding.clone()).await?;
         }
         let founded = Metadata::founded(self.common.founding.get_or_init(|| founding));
-        if let Some(me) = self.controller_replica(&founded) {
+        // Such a replica is not started, since it could show older metadata than this node has acted on.
+        let stored = self.newest_log_of(GroupId::CONTROLLER);
+        let is_in_doubt = stored.map_or(self.store.may_lack_logs(), |log| log.doubt().is_some());
+        if is_in_doubt && founded.controller.voters.iter().all(|seed| seed.node == self.common.node.id) {
+            return Err(StartError::Refused(format!(
+                "the controller's log is damaged, and no other node has a vote in it; \
+                 `quoll inspect salvage {:?}` says what it would take to go on",
+                self.settings().data_dir
+            )));
+        }
+        if let Some(me) = self.controller_replica(&founded).filter(|_| !is_in_doubt) {
             Controller::start(self, founded.clone(), me)?;
         }
         self.call_all(async |shard: Rc<Self>| {
@@ -50,21 +70,21 @@ impl<R: Runtime> Shard<R> {
 
         let mut register = pin!(async {
             let mut seeds = Seeds::new(self);
-            select(pin!(self.register(&founded)), pin!(async { Err(seeds.until_refused().await) }))
+            select(pin!(self.register(&founded, is_in_doubt)), pin!(async { Err(seeds.until_refused().await) }))
                 .await
                 .factor_first()
                 .0
         });
         match select(register.as_mut(), pin!(self.until_known_without_controller())).await {
             Either::Left((outcome, _)) => outcome?,
-            Either::Right(_) => return join(register, self.become_ready()).await.0,
+            Either::Right(_) => return join(register, self.become_ready()).await.0.map(|()| founded.clone()),
         }
         let has_all =
             |metadata: &Metadata| founded.controller.voters.iter().all(|seed| metadata.nodes.contains_key(&seed.node));
         let has_all_seeds = until(&self.view_changed, || self.view().metadata.as_deref().is_some_and(has_all));
         R::before(R::now() + OTHER_SEEDS_TIMEOUT, has_all_seeds).await;
         self.become_ready().await;
-        Ok(())
+        Ok(founded.clone())
     }
 
     fn check_founding(&self, founding: &Founding) -> Result<(), StartError> {
@@ -91,14 +111,14 @@ impl<R: Runtime> Shard<R> {
     /// The one that this folder holds, or is to found.
     fn controller_replica(&self, founded: &Metadata) -> Option<Member> {
         let (node, folder) = (self.common.node.id, self.common.node.folder);
-        let unclaimed = self.unclaimed.borrow();
-        let stored = unclaimed.values().map(|log| log.descriptor()).find(|log| log.group == GroupId::CONTROLLER);
-        let stored = stored.map(|log| Member { replica: log.replica, node, folder, slot: log.slot });
+        let stored = self.newest_log_of(GroupId::CONTROLLER);
+        let stored = stored.map(|log| Member { replica: log.holder(), node, folder, slot: log.descriptor().slot });
         stored.or(founded.controller.member_in(folder).copied())
     }
 
     /// Returns once this node has all the metadata up to its registration.
-    async fn register(self: &Rc<Self>, founded: &Metadata) -> Result<(), StartError> {
+    async fn register(self: &Rc<Self>, founded: &Metadata, mut is_in_doubt: bool) -> Result<(), StartError> {
+        let is_doubted = |me| self.controller().is_some_and(|running| running.me() == me && running.is_in_doubt());
         loop {
             let register = [Change::Register(self.common.node.clone())];
             let Some((mut outcomes, index)) = self.ask_controller(&register, R::now() + REGISTER_TIMEOUT).await else {
@@ -106,11 +126,18 @@ impl<R: Runtime> Shard<R> {
                 continue;
             };
             match outcomes.pop() {
+                Some(Ok(Outcome::Registered(me))) if is_in_doubt || is_doubted(me) => {
+                    let renew = [Change::Renew(GroupName::Controller, me)];
+                    is_in_doubt &= self.ask_controller(&renew, R::now() + REGISTER_TIMEOUT).await.is_none();
+                }
                 Some(Ok(Outcome::Registered(me))) => {
                     let running = self.controller().filter(|controller| controller.me() == me);
                     let controller = running.map_or_else(|| Controller::start(self, founded.clone(), me), Ok)?;
                     // If it does not come, this folder's replica may have been replaced again meanwhile.
-                    if R::before(R::now() + REGISTER_TIMEOUT, controller.published(index)).await.is_some() {
+                    let (published, doubted) = (pin!(controller.published(index)), pin!(controller.doubted()));
+                    if let Some(Either::Left(_)) =
+                        R::before(R::now() + REGISTER_TIMEOUT, select(published, doubted)).await
+                    {
                         return Ok(());
                     }
                 }

@@ -9,7 +9,7 @@ use futures_util::future::LocalBoxFuture;
 use quoll_core::ids::NodeId;
 use quoll_core::settings::Address;
 use quoll_io::runtime::Runtime;
-use quoll_raft::{Channel, Courier, Remote};
+use quoll_raft::{Cargo, Channel, Courier, Remote};
 
 use super::directory::Contact;
 use super::handshake::{Identity, Purpose};
@@ -106,7 +106,11 @@ impl<R: Runtime> Shard<R> {
 }
 
 impl<R: Runtime> Courier for Shard<R> {
-    fn open_for_snapshot(self: Rc<Self>, to: Remote) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
-        async move { self.open_channel(to.node, to.shard, Purpose::Snapshot).await }.boxed_local()
+    fn open_for(self: Rc<Self>, to: Remote, cargo: Cargo) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
+        let purpose = match cargo {
+            Cargo::Snapshot => Purpose::Snapshot,
+            Cargo::Loan => Purpose::Loan,
+        };
+        async move { self.open_channel(to.node, to.shard, purpose).await }.boxed_local()
     }
 }

@@ -1,5 +1,6 @@
 //! This node's replica of the controller group, on shard 0: it applies metadata records and publishes the result.
 
+mod offline;
 mod quorum;
 mod requests;
 
@@ -11,13 +12,14 @@ use std::sync::Arc;
 use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
 use event_listener::Event;
-use quoll_core::ids::{LogIndex, Offset, Term};
+use quoll_core::ids::{GroupId, LogIndex, Offset, Term};
 use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, NodeOverrides, Outcome, Record, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind};
 use quoll_io::{encode, until};
-use quoll_raft::{Group, Machine, NotLeader, Unreadable};
+use quoll_raft::{Group, Machine, NotLeader, Unreadable, create_log};
 
+pub(crate) use self::offline::{metadata_in, refound_controller};
 pub use self::quorum::Quorum;
 use crate::shard::Shard;
 
@@ -27,6 +29,28 @@ pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
 enum Saved {
     V1(Arc<Metadata>),
     V2(Arc<Metadata>, NodeOverrides),
+}
+
+fn save(metadata: &Arc<Metadata>) -> Vec<u8> {
+    encode(&Saved::V2(metadata.clone(), metadata.node_overrides.clone()))
+}
+
+fn restore(saved: &[u8]) -> io::Result<Arc<Metadata>> {
+    let (mut metadata, node_overrides) = match borsh::from_slice(saved)? {
+        Saved::V1(metadata) => (metadata, NodeOverrides::new()),
+        Saved::V2(metadata, node_overrides) => (metadata, node_overrides),
+    };
+    Arc::make_mut(&mut metadata).node_overrides = node_overrides;
+    Ok(metadata)
+}
+
+fn apply(metadata: &mut Arc<Metadata>, entries: &[Entry]) -> io::Result<()> {
+    for entry in entries.iter().filter(|entry| entry.kind == Kind::Command) {
+        for record in borsh::from_slice::<Vec<Record>>(&entry.payload)? {
+            Arc::make_mut(metadata).apply(&record);
+        }
+    }
+    Ok(())
 }
 
 pub(crate) struct Controller<R: Runtime> {
@@ -50,8 +74,8 @@ impl<R: Runtime> Controller<R> {
             replaced.group.remove();
             replaced.on_lead(None);
         }
-        let recovered = shard.unclaimed.borrow_mut().remove(&me.replica);
-        let log = recovered.unwrap_or_else(|| shard.host.create_log("controller".into(), &me, &founded.controller));
+        let recovered = shard.unclaimed.borrow_mut().remove(&(GroupId::CONTROLLER, me.replica));
+        let log = recovered.unwrap_or_else(|| create_log(&shard.store, "controller".into(), &me, &founded.controller));
         let controller = Rc::new(Self {
             shard: Rc::downgrade(shard),
             group: Group::open(&shard.host, log, me, founded.controller.clone())?,
@@ -71,6 +95,15 @@ impl<R: Runtime> Controller<R> {
 
     pub(crate) fn me(&self) -> Member {
         self.group.me()
+    }
+
+    pub(crate) fn is_in_doubt(&self) -> bool {
+        self.group.log().doubt().is_some()
+    }
+
+    /// Returns once this replica has turned out to have lost entries.
+    pub(crate) async fn doubted(&self) {
+        until(&self.changed, || self.is_in_doubt()).await;
     }
 
     /// Returns once every shard of this node shows the metadata as of this entry.
@@ -147,12 +180,7 @@ impl<R: Runtime> Controller<R> {
 
 impl<R: Runtime> Machine for Controller<R> {
     fn apply(&self, entries: &[Entry]) -> io::Result<()> {
-        for entry in entries.iter().filter(|entry| entry.kind == Kind::Command) {
-            let mut metadata = self.metadata.borrow_mut();
-            for record in borsh::from_slice::<Vec<Record>>(&entry.payload)? {
-                Arc::make_mut(&mut metadata).apply(&record);
-            }
-        }
+        apply(&mut self.metadata.borrow_mut(), entries)?;
         if self.group.applied_index() - self.group.log().floor() > self.snapshot_after {
             // No entry here has an offset, so this frees every segment that is applied.
             self.group.log().trim(Offset(0));
@@ -162,7 +190,12 @@ impl<R: Runtime> Machine for Controller<R> {
     }
 
     fn on_settled(&self, revision: u32) {
-        self.shard.upgrade().inspect(|shard| shard.report_settled(GroupName::Controller, revision));
+        let group = GroupName::Controller;
+        self.shard.upgrade().inspect(|shard| shard.wish(group, Change::Settle(group, revision)));
+    }
+
+    fn on_doubt(&self) {
+        self.changed.notify(usize::MAX);
     }
 
     fn on_lead(&self, term: Option<Term>) {
@@ -171,17 +204,11 @@ impl<R: Runtime> Machine for Controller<R> {
     }
 
     fn save(&self) -> Vec<u8> {
-        let metadata = self.metadata.borrow();
-        encode(&Saved::V2(metadata.clone(), metadata.node_overrides.clone()))
+        save(&self.metadata.borrow())
     }
 
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
-        let (mut metadata, node_overrides) = match borsh::from_slice(saved)? {
-            Saved::V1(metadata) => (metadata, NodeOverrides::new()),
-            Saved::V2(metadata, node_overrides) => (metadata, node_overrides),
-        };
-        Arc::make_mut(&mut metadata).node_overrides = node_overrides;
-        self.metadata.replace(metadata);
+        self.metadata.replace(restore(saved)?);
         self.on_new_metadata();
         Ok(())
     }

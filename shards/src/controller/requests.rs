@@ -17,7 +17,7 @@ use crate::cluster::Purpose;
 use crate::shard::Shard;
 
 const PRODUCER_IDS_TIMEOUT: Duration = Duration::from_secs(5);
-const SETTLE_TIMEOUT: Duration = Duration::from_secs(10);
+const WISH_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a forwarded request, from its handshake to its answer.
 const SERVE_TIMEOUT: Duration = Duration::from_secs(30);
 const RETRY_PAUSE: Duration = Duration::from_millis(50);
@@ -59,17 +59,17 @@ impl<R: Runtime> Shard<R> {
         (!self.producer_ids.borrow().is_empty()).then_some(())
     }
 
-    pub(crate) fn report_settled(&self, group: GroupName, revision: u32) {
-        self.settled.borrow_mut().insert(group, revision);
-        self.has_settled.raise();
+    /// Has the controller make the change some time, unless a later one for this group overtakes it.
+    pub(crate) fn wish(&self, group: GroupName, change: Change) {
+        self.wishes.borrow_mut().insert(group, change);
+        self.has_wishes.raise();
     }
 
-    pub(crate) async fn report_settled_forever(self: Rc<Self>) {
+    pub(crate) async fn submit_wishes_forever(self: Rc<Self>) {
         loop {
-            self.has_settled.wait().await;
-            let settled = self.settled.take();
-            let changes: Vec<_> = settled.iter().map(|(group, revision)| Change::Settle(*group, *revision)).collect();
-            while self.submit(changes.clone(), R::now() + SETTLE_TIMEOUT).await.is_none() {}
+            self.has_wishes.wait().await;
+            let changes = Vec::from_iter(self.wishes.take().into_values());
+            while self.submit(changes.clone(), R::now() + WISH_TIMEOUT).await.is_none() {}
         }
     }
 

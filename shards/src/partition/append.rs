@@ -8,10 +8,11 @@ use quoll_core::producers::{Gate, InFlight, Permit, Producers};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Kind;
 use quoll_wire::ResponseError::{
-    self, NotEnoughReplicas, NotEnoughReplicasAfterAppend, NotLeaderOrFollower, OffsetOutOfRange,
+    self, KafkaStorageError, NotEnoughReplicas, NotEnoughReplicasAfterAppend, NotLeaderOrFollower, OffsetOutOfRange,
 };
 use quoll_wire::batch::Checked;
 
+use super::space::Refusals;
 use super::{Command, Partition};
 use crate::calls::{Answer, Responder, question};
 use crate::shard::Shard;
@@ -41,6 +42,7 @@ pub(super) struct Lead {
     pub(super) in_flight: InFlight,
     pub(super) gate: Gate,
     pub(super) next_offset: Offset,
+    pub(super) refusals: Refusals,
     /// In the order of the log. Bounded by the memory that their requests hold.
     waiters: VecDeque<Waiter>,
     /// Committed, and waiting for more copies than a majority.
@@ -62,6 +64,7 @@ impl Lead {
             in_flight: InFlight::default(),
             gate: Gate::new(term),
             next_offset,
+            refusals: Refusals::default(),
             waiters: VecDeque::new(),
             awaiting_copies: VecDeque::new(),
         }
@@ -74,6 +77,10 @@ impl<R: Runtime> Shard<R> {
         let (responder, answer) = question();
         let deliver = move |shard: &Rc<Self>| {
             if let Some(partition) = shard.partition(target.group) {
+                let mut append = append;
+                if append.batch.as_ref().is_ok_and(|batch| partition.lacks_room_for(batch.header())) {
+                    append.batch = Err(KafkaStorageError);
+                }
                 partition.append(&append, responder);
             }
         };

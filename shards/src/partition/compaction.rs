@@ -59,6 +59,7 @@ impl<R: Runtime> Partition<R> {
     }
 
     pub(crate) async fn compact(&self, memory_bytes: usize) {
+        let Some(_turn) = self.group.try_rewriting_turn() else { return };
         let (log, Some((compaction, reach))) = (self.group.log(), self.prepare_compaction()) else { return };
         self.cleaning.is_outdated.set(false);
         loop {

@@ -69,7 +69,7 @@ impl<R: Runtime> Partition<R> {
 
     /// Shows `visit` every committed record.
     pub(crate) async fn replay(&self, mut visit: impl FnMut(Replayed<'_>)) -> Result<(), ResponseError> {
-        let bounds = self.bounds();
+        let (bounds, borrowings) = (self.bounds(), self.cleaning.borrowings.get());
         let mut next: Offset = bounds.log_start;
         while next < bounds.high_watermark {
             let (entries, before) = (self.read_log(Seek::Offset(next), REPLAY_BYTES).await?, next);
@@ -92,6 +92,7 @@ impl<R: Runtime> Partition<R> {
                 break;
             }
         }
-        Ok(())
+        // The lender may have dropped the tombstones and markers of what was read before.
+        if self.cleaning.borrowings.get() == borrowings { Ok(()) } else { Err(KafkaStorageError) }
     }
 }

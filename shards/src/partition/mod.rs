@@ -10,6 +10,7 @@ mod coordinated;
 mod offsets;
 mod read;
 mod retention;
+mod space;
 mod transactions;
 
 use std::cell::{Cell, RefCell};
@@ -19,7 +20,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{Offset, Term};
-use quoll_core::metadata::{GroupName, Member, Placement};
+use quoll_core::metadata::{Change, GroupName, Member, Placement, Refounding};
 use quoll_core::producers::{Aborts, Producers};
 use quoll_core::settings::TopicSettings;
 use quoll_io::runtime::{Bug, Instant, Runtime};
@@ -76,7 +77,7 @@ pub struct Partition<R: Runtime> {
     min_in_sync: Cell<usize>,
     cleaning: Cleaning,
     search: Search,
-    group: Rc<Group<R>>,
+    pub(crate) group: Rc<Group<R>>,
     state: RefCell<State>,
     lead: RefCell<Option<Lead>>,
     marks: RefCell<Marks>,
@@ -115,6 +116,10 @@ impl<R: Runtime> Partition<R> {
         }
         self.group.place(placement);
         self.group.log().set_segment_bytes(settings.segment_bytes);
+        if self.group.has_lost_partner() {
+            let (revision, survivor, known_term) = (placement.revision, self.group.me(), self.group.term());
+            self.wish(Change::Refound(Refounding { group: self.name, revision, survivor, has_all: true, known_term }));
+        }
     }
 
     pub(crate) fn name(&self) -> GroupName {
@@ -133,6 +138,20 @@ impl<R: Runtime> Partition<R> {
         self.trim();
     }
 
+    pub(crate) fn with_producers(&self, work: impl FnOnce(&mut Producers)) {
+        work(&mut self.state.borrow_mut().producers);
+    }
+
+    fn wish(&self, change: Change) {
+        self.shard.upgrade().inspect(|shard| shard.wish(self.name, change));
+    }
+
+    fn count_new_producers(&self, count: usize) {
+        if count > 0 {
+            self.shard.upgrade().inspect(|shard| shard.census.add(count));
+        }
+    }
+
     fn trim(&self) {
         let log_start = self.state.borrow().log_start;
         if log_start > Offset(0) {
@@ -146,6 +165,7 @@ impl<R: Runtime> Machine for Partition<R> {
         let (mut state, mut lead) = (self.state.borrow_mut(), self.lead.borrow_mut());
         let (now_ms, old_start, mut new_bytes) = (R::wall_clock_ms(), state.log_start, 0);
         let (old_stable, was_open) = (state.last_stable::<R>(), state.producers.first_open().is_some());
+        let old_producers = state.producers.count();
         for entry in entries {
             if let Some(batch) = entry.batch() {
                 state.high_watermark = entry.end_offset();
@@ -160,6 +180,7 @@ impl<R: Runtime> Machine for Partition<R> {
                 state.aborts.forget_before(log_start);
             }
         }
+        self.count_new_producers(state.producers.count().saturating_sub(old_producers));
         let has_new_start = state.log_start != old_start;
         // How much a transaction held back is not known, so its end is news enough for any fetch.
         let stable_bytes = if was_open { usize::MAX } else { new_bytes };
@@ -187,7 +208,24 @@ impl<R: Runtime> Machine for Partition<R> {
     }
 
     fn on_settled(&self, revision: u32) {
-        self.shard.upgrade().inspect(|shard| shard.report_settled(self.name, revision));
+        self.wish(Change::Settle(self.name, revision));
+    }
+
+    fn on_doubt(&self) {
+        let (me, placement) = (self.group.me(), self.group.placement());
+        // An heir drops what is in doubt. So unless another replica has all of that, it stays for an operator to decide.
+        let has_leader = self.shard.upgrade().is_some_and(|shard| shard.has_leader(&placement));
+        let has_partner = placement.voters.len() == 2 && self.group.is_canvassed();
+        if (has_leader || has_partner) && placement.voters.contains(&me) && self.group.log().holder() == me.replica {
+            self.wish(Change::Renew(self.name, me));
+        }
+    }
+
+    fn on_borrowed_cleaning(&self) {
+        self.search.outdate();
+        self.cleaning.borrowings.update(|count| count + 1);
+        // The next pass finds out what tombstones there are.
+        self.state.borrow_mut().next_horizon_ms = Some(0);
     }
 
     fn save(&self) -> Vec<u8> {
@@ -197,6 +235,7 @@ impl<R: Runtime> Machine for Partition<R> {
     fn restore(&self, saved: &[u8]) -> io::Result<()> {
         let [STATE_VERSION, state @ ..] = saved else { return Err(io::Error::other("a partition state's version")) };
         self.state.replace(borsh::from_slice(state)?);
+        self.count_new_producers(self.state.borrow().producers.count());
         self.cleaning.is_outdated.set(true);
         self.search.outdate();
         self.marks.borrow_mut().end();

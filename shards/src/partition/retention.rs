@@ -17,6 +17,8 @@ pub(super) struct Cleaning {
     pub(super) policy: Cell<Policy>,
     /// The settings or the whole log have been replaced since compaction last began, so what it knows no longer holds.
     pub(super) is_outdated: Cell<bool>,
+    /// How often a repair has put in what another replica had cleaned.
+    pub(super) borrowings: Cell<u64>,
     /// When the open segment was first seen, and where the one before it ended. Its records may wait in the journal long
     /// before it has a file.
     open_since_ms: Cell<Option<(i64, Option<Offset>)>>,

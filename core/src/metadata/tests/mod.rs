@@ -1,4 +1,5 @@
 mod admin;
+mod recovery;
 
 use std::collections::BTreeSet;
 

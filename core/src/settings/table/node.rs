@@ -2,6 +2,7 @@
 
 use super::Support::{self, Pending, Works};
 use super::{Scope, Setting};
+use crate::settings::connections::HOST_LIMITS;
 use crate::settings::cpus::{CPUS, MAX_CPUS};
 use crate::settings::kind::Kind::{self, Boolean, Custom, Int, IntBetween, List, ListOf, Long, OneOf, Short, Text};
 use crate::settings::listeners::{ENDPOINT_LIST, PROTOCOL_MAP, SECURITY_PROTOCOLS};
@@ -44,6 +45,12 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "The data folder. To use several disks, join them with RAID or LVM."),
     node("log.dir", List, "./quoll-data", Works,
         "The data folder, if `log.dirs` is not set."),
+    node("quoll.disk.reserve.bytes", Long(0), "", Works,
+        "With less free space than this, producers are refused. By default a tenth of the file system, up to 4 GiB."),
+    node("quoll.scrub.bytes.per.second", Long(0), "8388608", Works,
+        "How fast each shard reads its segments to look for damage. 0 turns that off."),
+    node("quoll.scrub.interval.ms", Long(1000), "86400000", Works,
+        "The least time from the start of one such pass to that of the next."),
 
     // Cores and memory.
     node("quoll.shards", IntBetween(1, MAX_CPUS as i32), "", Works,
@@ -75,10 +82,10 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "How long a silent connection stays open. A negative value means no limit."),
     node("max.connections", Int(0), "2147483647", Works,
         "The most connections open at once. A further one is closed, where Kafka leaves it waiting."),
-    node("max.connections.per.ip", Int(0), "2147483647", Pending,
-        "The most connections from one address."),
-    node("max.connections.per.ip.overrides", Text, "", Pending,
-        "Other limits for certain addresses."),
+    node("max.connections.per.ip", Int(0), "2147483647", Works,
+        "The most connections from one address. Another node's count only until they have said what they are."),
+    node("max.connections.per.ip.overrides", Custom(HOST_LIMITS), "", Works,
+        "Other limits for certain hosts. Names are looked up at the start."),
     node("max.connection.creation.rate", Int(0), "2147483647", Pending,
         "The most new connections in a second."),
     node("socket.send.buffer.bytes", Int(i32::MIN), "102400", Pending,
@@ -112,7 +119,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("replica.lag.time.max.ms", Long(0), "30000", Works,
         "How long a follower may lag and still count as in sync. One whose link fails drops out at once."),
     node("quoll.catch.up.bytes.per.second", Long(1 << 20), "268435456", Works,
-        "How fast each shard reads from disk for replicas that are behind."),
+        "How fast each shard reads from disk for replicas that are behind or damaged."),
     node("log.retention.check.interval.ms", Long(1), "300000", Works,
         "How often expired and aged segments are looked for."),
     node("log.cleaner.enable", Boolean, "true", Works,

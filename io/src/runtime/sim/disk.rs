@@ -28,6 +28,8 @@ pub(super) struct Disk {
     pub(super) started: u64,
     pub(super) power_cut_at: Option<u64>,
     pub(super) failure_at: Option<u64>,
+    /// Without one, the disk never fills.
+    pub(super) capacity: Option<u64>,
     machine: MachineId,
     delay: Duration,
     in_flight: BTreeMap<u64, Operation>,
@@ -44,6 +46,7 @@ impl Disk {
             started: 0,
             power_cut_at: None,
             failure_at: None,
+            capacity: None,
             machine,
             delay: Duration::ZERO,
             in_flight: BTreeMap::new(),
@@ -52,6 +55,15 @@ impl Disk {
 
     pub(super) fn number_from_now(&self, count: u64) -> u64 {
         self.started.saturating_add(count.max(1))
+    }
+
+    pub(super) fn used_bytes(&self) -> u64 {
+        self.folders.files().iter().map(|(_, inode)| inode.borrow().len()).sum()
+    }
+
+    /// Its size, and what is free.
+    pub(super) fn space(&self) -> Option<(u64, u64)> {
+        self.capacity.map(|capacity| (capacity, capacity.saturating_sub(self.used_bytes())))
     }
 
     fn next_fails(&self) -> bool {

@@ -36,6 +36,10 @@ pub(super) async fn on_path<T: 'static>(
     operate(|disk, clock| disk.start(clock, move |folders| effect(folders, &path))).await
 }
 
+pub(super) fn space() -> Option<(u64, u64)> {
+    state::with(|state| state.machines[state.scheduler.current.machine].disk.space())
+}
+
 pub struct SimFile {
     pub(super) inode: Inode,
     pub(super) _handle: Rc<()>,
@@ -50,6 +54,12 @@ impl AsMut<[u8]> for SimBuffer {
 }
 
 impl SimFile {
+    fn check_space_until(&self, end: u64) -> io::Result<()> {
+        let growth = end.saturating_sub(self.inode.borrow().len());
+        let fits = growth == 0 || space().is_none_or(|(_, free)| growth <= free);
+        fits.then_some(()).ok_or_else(|| io::Error::from_raw_os_error(libc::ENOSPC))
+    }
+
     async fn on_contents<T: 'static>(&self, effect: impl FnOnce(&mut Contents) -> T + 'static) -> io::Result<T> {
         let inode = self.inode.clone();
         operate(|disk, clock| disk.start(clock, move |_| Ok(effect(&mut inode.borrow_mut())))).await
@@ -68,6 +78,7 @@ impl File for SimFile {
     async fn write_at(&self, buffer: SimBuffer, position: u64) -> io::Result<()> {
         assert_block_boundary(position);
         let bytes = Bytes::from(buffer.0);
+        self.check_space_until(position + bytes.len() as u64)?;
         operate(|disk, clock| {
             // The first block stands for the rest, as hashing all would slow every run down.
             clock.record((position, bytes.len(), &bytes[..BLOCK_BYTES]));
@@ -85,6 +96,7 @@ impl File for SimFile {
     }
 
     async fn allocate(&self, len: u64) -> io::Result<()> {
+        self.check_space_until(len)?;
         self.on_contents(move |contents| contents.grow(len)).await
     }
 

@@ -125,6 +125,11 @@ impl Machine {
         state::with(|state| state.machines[self.id].disk.set_delay(&mut state.clock, delay));
     }
 
+    /// Gives the disk the size that leaves this much free, or with `None` no end.
+    pub fn leave_free(&self, bytes: Option<u64>) {
+        self.with_disk(|disk| disk.capacity = bytes.map(|bytes| disk.used_bytes() + bytes));
+    }
+
     /// Moves the wall clock. The monotonic one is not affected.
     pub fn jump_clock(&self, ms: i64) {
         state::with(|state| state.machines[self.id].clock_jumps_ms += ms);

@@ -147,9 +147,9 @@ impl Runtime for Sim {
         on_path(path, Folders::lock).await
     }
 
-    /// A simulated disk has no size.
+    /// A simulated disk has no size until it is given one.
     async fn disk_space(_: &Path) -> io::Result<(u64, u64)> {
-        Err(io::ErrorKind::Unsupported.into())
+        file::space().ok_or(io::ErrorKind::Unsupported.into())
     }
 
     async fn resolve(host: &str, port: u16) -> io::Result<Vec<SocketAddr>> {

@@ -6,7 +6,7 @@ mod record;
 mod ring;
 mod writer;
 
-pub(super) use reader::read;
+pub(super) use reader::{Found, read};
 pub(super) use record::{Body, Record};
 pub(super) use ring::Ring;
 pub(super) use writer::Writer;

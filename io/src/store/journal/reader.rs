@@ -6,7 +6,8 @@
 //! |-----------------------------------|----------------------------------------------|-------------------|
 //! | No header of a later commit       | Nothing more, or a torn write that nobody    | The next commit   |
 //! |                                   | was told of                                  | overwrites it     |
-//! | The header of a later commit      | A commit that was whole has been damaged     | Refuse, say where |
+//! | The header of a later commit      | A commit that was whole has been damaged     | Tell of the gap,  |
+//! |                                   |                                              | and go on from it |
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -34,24 +35,26 @@ struct End {
     oldest_file: u64,
 }
 
-/// Gives each record and the number of its file to `apply`, which may call it nonsense, and returns a writer that
+pub(crate) enum Found {
+    Record(ReplicaId, Record),
+    /// Commits that were durable are missing here.
+    Gap(Error),
+}
+
+/// Gives all that it finds, with the number of its file, to `apply`, which may call it nonsense. Returns a writer that
 /// continues the chain.
 pub(crate) async fn read<R: Runtime>(
     location: &Location,
-    mut apply: impl FnMut(u64, ReplicaId, Record) -> Option<()>,
+    mut apply: impl FnMut(u64, Found) -> Option<()>,
 ) -> Result<Writer<R>> {
     let dir = location.journal_dir();
     let names = R::list_dir(&dir).await.during("list", &dir)?;
     let numbers: Vec<u64> = names.iter().filter_map(|name| ring::file_number(name)).collect();
-    let missing = |number| Error::damaged(&ring::file_path(&dir, number), 0, "the file is missing");
-    let first = *numbers.first().ok_or_else(|| missing(0))?;
+    let first = *numbers.first().ok_or_else(|| ring::missing(&dir, 0))?;
 
     let mut end: Option<End> = None;
     let mut files = VecDeque::new();
-    for (number, &found) in (first..).zip(&numbers) {
-        if found != number {
-            return Err(missing(number));
-        }
+    for number in numbers {
         let file = NamedFile::<R>::open(ring::file_path(&dir, number), OpenMode::Existing).await?;
         let bytes = read_whole(&file).await?;
         let start = Place { salt: location.journals.salt, shard: location.shard, file: number, position: 0 };
@@ -64,32 +67,42 @@ pub(crate) async fn read<R: Runtime>(
                 Some(end) => header.link() == end.link,
                 None => place.file == first && place.position == 0,
             };
-            if let Some(body) = header.body(rest).filter(|_| is_next) {
-                position = place.position as usize + (HEADER_BYTES + body.len()).next_multiple_of(BLOCK_BYTES);
-                let mut body = bytes.slice_ref(body);
-                while !body.is_empty() {
-                    Record::take(&mut body)
-                        .and_then(|(replica, record)| apply(number, replica, record))
-                        .ok_or_else(|| Error::damaged(&file.path, place.position, "a record makes no sense"))?;
-                }
-                let place = Place { position: position as u64, ..place };
-                end = Some(End { place, link: header.next_link(), oldest_file: header.oldest_file.get() });
-                R::yield_if_needed().await;
-            } else if end.as_ref().is_none_or(|end| header.link().sequence > end.link.sequence) {
-                let (number, position) = end.map_or((first, 0), |end| (end.place.file, end.place.position));
+            let is_later = !is_next && end.as_ref().is_none_or(|end| header.link().sequence > end.link.sequence);
+            if is_later {
+                let (broken, at) = end.as_ref().map_or((first, 0), |end| (end.place.file, end.place.position));
                 let what = "a commit is unreadable although later ones were written";
-                return Err(Error::damaged(&ring::file_path(&dir, number), position, what));
+                apply(number, Found::Gap(Error::damaged(&ring::file_path(&dir, broken), at, what)));
             }
+            let mut oldest_file = header.oldest_file.get();
+            match header.body(rest) {
+                Some(body) if is_next || is_later => {
+                    position = place.position as usize + (HEADER_BYTES + body.len()).next_multiple_of(BLOCK_BYTES);
+                    let mut body = bytes.slice_ref(body);
+                    while !body.is_empty() {
+                        Record::take(&mut body)
+                            .and_then(|(replica, record)| apply(number, Found::Record(replica, record)))
+                            .ok_or_else(|| Error::damaged(&file.path, place.position, "a record makes no sense"))?;
+                    }
+                }
+                // The chain goes on from this header, which would otherwise be found to be later at every start.
+                None if is_later => oldest_file = end.as_ref().map_or(first, |end| end.oldest_file),
+                _ => continue,
+            }
+            let place = Place { position: position as u64, ..place };
+            end = Some(End { place, link: header.next_link(), oldest_file });
+            R::yield_if_needed().await;
         }
         files.push_back(JournalFile { number, file, size: bytes.len() as u64 });
     }
 
     let end = end.ok_or_else(|| Error::damaged(&ring::file_path(&dir, first), 0, "it holds no commit"))?;
-    if end.oldest_file < first {
-        return Err(missing(end.oldest_file));
-    }
-    let mut spares = files.split_off((end.place.file - first) as usize);
+    let mut spares = files.split_off(files.partition_point(|file| file.number < end.place.file));
     let file = spares.pop_front().expect("the chain ends in a file that was read");
+    let in_a_row = spares.iter().zip(file.number + 1..).take_while(|(spare, number)| spare.number == *number).count();
+    let strays = Vec::from_iter(spares.drain(in_a_row..).map(|stray| stray.file.path));
+    if !strays.is_empty() {
+        apply(file.number, Found::Gap(ring::missing(&dir, file.number + 1 + in_a_row as u64)));
+    }
     let replayed_bytes = (files.iter().map(|file| file.size).sum::<u64>() + end.place.position) as usize;
     // What a killed process left unflushed is about to be relied on.
     file.file.sync().await?;
@@ -101,6 +114,7 @@ pub(crate) async fn read<R: Runtime>(
         ring: Rc::new(ring),
         oldest_file: end.oldest_file,
         replayed_bytes,
+        strays,
         file,
         place: end.place,
         link: end.link,

@@ -21,6 +21,7 @@ enum Tag {
     Extent,
     Vote,
     Removal,
+    Lacking,
 }
 
 pub(crate) enum Record {
@@ -32,6 +33,8 @@ pub(crate) enum Record {
     Vote(Vote),
     /// The log is gone, and its files are to be deleted.
     Removal(Descriptor),
+    /// Of no log: whether whole logs may be missing, after damage to the journal.
+    Lacking(bool),
 }
 
 impl Record {
@@ -43,6 +46,7 @@ impl Record {
             Tag::Extent => Self::Extent(take(body)?),
             Tag::Vote => Self::Vote(take(body)?),
             Tag::Removal => Self::Removal(take(body)?),
+            Tag::Lacking => Self::Lacking(take(body)?),
             Tag::Entry => {
                 let Frame::Whole { mut entry, .. } = Entry::read_frame(header.group, body) else { return None };
                 body.advance(entry.frame_bytes());
@@ -83,6 +87,11 @@ impl Body {
 
     pub(crate) fn removal(&mut self, log: &Descriptor) {
         self.push(Tag::Removal, log, log);
+    }
+
+    pub(crate) fn lacking(&mut self, may_lack_logs: bool) {
+        let header = Header { tag: Tag::Lacking, group: GroupId::default(), replica: ReplicaId::default() };
+        self.0.extend(crate::encode(&(header, may_lack_logs)));
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {

@@ -8,14 +8,18 @@ use std::path::{Path, PathBuf};
 use crate::Signal;
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 use crate::store::Limits;
-use crate::store::error::{Context, Result};
-use crate::store::files::{NamedFile, sync_dir};
+use crate::store::error::{Context, Error, Result};
+use crate::store::files::{NamedFile, patiently, sync_dir};
 
 const ZEROS_PER_WRITE: usize = 256 << 10;
 const SUFFIX: &str = ".journal";
 
 pub(super) fn file_path(dir: &Path, number: u64) -> PathBuf {
     dir.join(format!("{number:012}{SUFFIX}"))
+}
+
+pub(super) fn missing(dir: &Path, number: u64) -> Error {
+    Error::damaged(&file_path(dir, number), 0, "the file is missing")
 }
 
 pub(super) fn file_number(name: &str) -> Option<u64> {
@@ -60,17 +64,28 @@ impl<R: Runtime> Ring<R> {
         self.current.get()
     }
 
+    /// If the journal's files begin after the oldest that it needs.
+    pub(crate) fn lost_start(&self) -> Option<Error> {
+        (self.oldest.get() < self.first.get()).then(|| missing(&self.dir, self.oldest.get()))
+    }
+
     /// Recycles dead files, and makes a new one if the writer still lacks a spare.
     pub(crate) async fn tend(&self, limits: &Limits, max_spare_bytes: usize) -> Result<()> {
         let enough_spares = max_spare_bytes / limits.journal_file_bytes;
         while self.first.get() < self.oldest.get() {
             let dead = file_path(&self.dir, self.first.get());
-            let size = NamedFile::<R>::open(dead.clone(), OpenMode::Existing).await?.size().await?;
+            let size = match NamedFile::<R>::open(dead.clone(), OpenMode::Existing).await {
+                Err(error) if error.is_not_found() => {
+                    self.first.update(|first| first + 1);
+                    continue;
+                }
+                file => file?.size().await?,
+            };
             let usual_size = limits.journal_file_bytes as u64;
             if (usual_size..2 * usual_size).contains(&size) && self.spares.borrow().len() < enough_spares {
                 let number = self.next_number();
                 let path = file_path(&self.dir, number);
-                R::rename(&dead, &path).await.during("rename", &dead)?;
+                patiently::<R, _>("rename", &dead, async || R::rename(&dead, &path).await).await?;
                 sync_dir::<R>(&self.dir).await?;
                 self.add_spare(JournalFile { number, file: NamedFile::open(path, OpenMode::Existing).await?, size });
             } else {

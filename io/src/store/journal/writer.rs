@@ -1,5 +1,6 @@
 //! Appends commits, one at a time.
 
+use std::path::PathBuf;
 use std::rc::Rc;
 
 use zerocopy::IntoBytes;
@@ -9,6 +10,7 @@ use super::record::Body;
 use super::ring::{JournalFile, Ring};
 use crate::runtime::Runtime;
 use crate::store::error::{Context, Result};
+use crate::store::files::sync_dir;
 use crate::store::{Limits, Location};
 
 pub(crate) struct Writer<R: Runtime> {
@@ -17,6 +19,8 @@ pub(crate) struct Writer<R: Runtime> {
     pub(crate) oldest_file: u64,
     /// How much of the journal recovery had to replay.
     pub(crate) replayed_bytes: usize,
+    /// Empty files after one that is missing.
+    pub(super) strays: Vec<PathBuf>,
     pub(super) file: JournalFile<R>,
     pub(super) place: Place,
     pub(super) link: Link,
@@ -29,7 +33,7 @@ impl<R: Runtime> Writer<R> {
         let ring = Rc::new(Ring::new(dir, 0, 0, 0));
         let file = ring.create_file(0, limits).await?;
         let place = Place { salt: location.journals.salt, shard: location.shard, file: 0, position: 0 };
-        Ok(Self { ring, oldest_file: 0, replayed_bytes: 0, file, place, link: Link::default() })
+        Ok(Self { ring, oldest_file: 0, replayed_bytes: 0, strays: Vec::new(), file, place, link: Link::default() })
     }
 
     /// Makes `body` durable, and returns the bytes that took.
@@ -56,6 +60,15 @@ impl<R: Runtime> Writer<R> {
     /// An empty commit. It proves that the one before it was written whole, so harm to that one reads as damage.
     pub(crate) async fn seal(&mut self) -> Result<usize> {
         self.commit(&Body::default()).await
+    }
+
+    /// They are the only sign of the missing one, so its loss must be in the journal by now.
+    pub(crate) async fn remove_strays(&mut self) -> Result<()> {
+        for stray in std::mem::take(&mut self.strays) {
+            R::remove_file(&stray).await.during("remove", &stray)?;
+            sync_dir::<R>(&self.ring.dir).await?;
+        }
+        Ok(())
     }
 
     fn move_to_spare(&mut self) {

@@ -66,11 +66,15 @@ impl<R: Runtime> Log<R> {
         let fits = |one: &Segment| one.is_sealed && after < one.first_index && one.end.index <= through;
         let is_possible = chosen().all(fits) && last_index <= state.applied && state.pins == 0;
         drop(state);
-        is_possible.then(|| Rewrite { spool: Spool::new(self), replaced, last_index })
+        is_possible.then(|| Rewrite::new(self, replaced, last_index))
     }
 }
 
 impl<R: Runtime> Rewrite<R> {
+    pub(super) fn new(log: &Log<R>, replaced: Vec<u64>, last_index: LogIndex) -> Self {
+        Self { spool: Spool::new(log), replaced, last_index }
+    }
+
     /// Entries of the replaced segments, in order. `None` if they cannot be written.
     pub async fn add(&mut self, entries: &[Entry]) -> Option<()> {
         self.spool.add(entries).await
@@ -79,7 +83,16 @@ impl<R: Runtime> Rewrite<R> {
     /// Swaps the segments, and raises the floor to `floor`, after which every entry must have been added as it was.
     /// That is durable with the next commit. `None` if the log has changed in a way that rules it out.
     pub async fn finish(mut self, floor: LogIndex) -> Option<()> {
-        self.spool.seal().await?;
+        self.seal().await?;
+        let floor = floor.max(self.spool.log.floor());
+        self.swap(floor)
+    }
+
+    pub(super) async fn seal(&mut self) -> Option<()> {
+        self.spool.seal().await
+    }
+
+    pub(super) fn swap(mut self, floor: LogIndex) -> Option<()> {
         let log = self.spool.log.clone();
         log.take_owners_state();
         log.change(|state| {
@@ -96,7 +109,7 @@ impl<R: Runtime> Rewrite<R> {
             let rewritten = self.spool.take(state).into_iter().map(|one| Segment { written_ms, ..one });
             state.image.segments.splice(range, rewritten);
             state.image.garbage.extend(&self.replaced);
-            state.image.floor = state.image.floor.max(floor);
+            state.image.floor = floor;
             state.evict_through = state.evict_through.max(self.last_index);
             state.evict();
             log.write_image(state);

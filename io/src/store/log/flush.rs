@@ -10,13 +10,19 @@ use super::segment::{self, Target};
 use super::{Log, State};
 use crate::runtime::Runtime;
 use crate::store::error::{Context, Result, unless_gone};
-use crate::store::files::sync_dir;
+use crate::store::files::{create_dir, patiently, sync_dir};
 
 pub(super) fn has_work(state: &State) -> bool {
-    state.is_removed
-        || state.wants_seal
-        || state.flush_through > state.image.stored.index
-        || !state.image.garbage.is_empty()
+    state.is_removed || state.wants_seal || has_entries_to_store(state) || has_garbage(state)
+}
+
+/// A log in doubt may have forgotten that it has taken those files into use, so they stay until it is handed over.
+fn has_garbage(state: &State) -> bool {
+    !state.image.garbage.is_empty() && state.image.doubt.is_none()
+}
+
+fn has_entries_to_store(state: &State) -> bool {
+    state.flush_through > state.image.stored.index
 }
 
 fn segment_number(file_name: &str) -> Option<u64> {
@@ -47,12 +53,25 @@ impl<R: Runtime> Log<R> {
             if self.is_removed() {
                 return self.delete_files().await;
             }
-            self.store_extent().await?;
+            // Deleting must not wait for a turn behind writes that are waiting for space.
+            if has_entries_to_store(&self.state.borrow()) {
+                self.store_extent().await?;
+            }
             self.seal_if_wanted();
-            self.save_points().await?;
-            self.delete_garbage().await?;
+            match self.tidy_folder().await {
+                Err(error) if error.is_not_found() => {
+                    create_dir::<R>(&self.dir()).await?;
+                    self.tidy_folder().await?;
+                }
+                tidied => tidied?,
+            }
         }
         Ok(())
+    }
+
+    async fn tidy_folder(&self) -> Result<()> {
+        self.save_points().await?;
+        self.delete_garbage().await
     }
 
     async fn store_extent(&self) -> Result<()> {
@@ -76,7 +95,15 @@ impl<R: Runtime> Log<R> {
             (state.generation, planned)
         };
         let Some((extent, entries)) = planned else { return Ok(()) };
-        self.write_extent(&extent, &entries).await?;
+        match self.write_extent(&extent, &entries).await {
+            // What the file held then reads as zeros, which is damage like any other.
+            Err(error) if error.is_not_found() => {
+                self.create_segment(extent.segment).await?;
+                self.write_extent(&extent, &entries).await?;
+                self.suspect(extent.segment);
+            }
+            written => written?,
+        }
 
         let is_kept = self.change(|state| {
             if state.generation != generation {
@@ -123,7 +150,7 @@ impl<R: Runtime> Log<R> {
     /// Goes by the folder's listing, since a crash can leave files that the journal never heard of.
     async fn delete_garbage(&self) -> Result<()> {
         let dropped = self.state.borrow().image.garbage.len();
-        if dropped == 0 {
+        if !has_garbage(&self.state.borrow()) {
             return Ok(());
         }
         let (kept, first_newer) = {
@@ -134,7 +161,7 @@ impl<R: Runtime> Log<R> {
         // Until the image that dropped them is durable, recovery would want these files.
         self.store.flushed().await;
         let (replica, dir) = (self.state.borrow().image.descriptor.replica, self.dir());
-        let names = R::list_dir(&dir).await.during("list", &dir)?;
+        let names = patiently::<R, _>("list", &dir, async || R::list_dir(&dir).await).await?;
         let newer = first_newer..self.state.borrow().image.next_segment;
         let listed = names.iter().filter_map(|name| Some((segment_number(name)?, dir.join(name))));
         let doomed: Vec<_> = listed.filter(|(number, _)| !kept.contains(number) && !newer.contains(number)).collect();
@@ -159,7 +186,7 @@ impl<R: Runtime> Log<R> {
             self.store.open_segments.close((replica, segment.number));
         }
         let dir = self.dir();
-        unless_gone(R::remove_dir(&dir).await.during("remove", &dir))?;
+        unless_gone(patiently::<R, _>("remove", &dir, async || R::remove_dir(&dir).await).await)?;
         sync_dir::<R>(&self.store.logs_dir).await?;
         self.store.logs.borrow_mut().remove(&replica);
         Ok(())

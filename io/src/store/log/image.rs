@@ -3,8 +3,11 @@
 use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{GroupId, LogIndex, Offset, ReplicaId, Slot, Term};
 
+use crate::store::entry::Entry;
+
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct Descriptor {
+    /// The one that it was created for, which names it for good.
     pub replica: ReplicaId,
     pub group: GroupId,
     pub slot: Slot,
@@ -20,6 +23,15 @@ pub struct Vote {
     pub candidate: ReplicaId,
     /// May lag, and may lie past the entries that reached the disk.
     pub commit: LogIndex,
+}
+
+/// A log may have lost votes or entries, so its holder must not speak for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub struct Doubt {
+    /// Up to here it is a Raft log like any other. Later entries are kept for a salvage, with no-ops for lost ones.
+    pub sound_until: LogIndex,
+    /// It may have had entries after its last one.
+    pub lacks_end: bool,
 }
 
 /// The owner's state after applying every entry up to `index`. The store does not look inside.
@@ -47,8 +59,13 @@ pub(crate) struct End {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Image {
     pub(crate) descriptor: Descriptor,
+    /// The replica whose log it is now.
+    pub(crate) holder: ReplicaId,
+    pub(crate) doubt: Option<Doubt>,
     pub(crate) vote: Vote,
     pub(crate) applied: Applied,
+    /// The offset after the last entry that is applied.
+    pub(crate) applied_offset: Offset,
     /// Raft may ask for the entries after this one.
     pub(crate) floor: LogIndex,
     /// Never empty: they give the term of the floor, and of every entry.
@@ -101,6 +118,18 @@ pub(crate) struct Extent {
     pub(crate) written_ms: i64,
     pub(crate) epochs: Vec<Epoch>,
     pub(crate) points: Vec<Point>,
+}
+
+impl End {
+    /// The end after `entry`, unless that cannot come next in a run that goes no further than `last`.
+    pub(crate) fn followed_by(self, entry: &Entry, floor: LogIndex, last: Self) -> Option<Self> {
+        // Compaction leaves gaps, but only up to the floor.
+        let fits = (self.index.next()..=self.index.max(floor).next()).contains(&entry.index)
+            && entry.index <= last.index
+            && entry.batch().is_none_or(|batch| batch.base_offset() == entry.offset.0)
+            && (self.offset <= entry.offset && entry.end_offset() <= last.offset);
+        fits.then(|| Self { index: entry.index, offset: entry.end_offset() })
+    }
 }
 
 impl Extent {

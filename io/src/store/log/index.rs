@@ -82,7 +82,7 @@ impl<R: Runtime> Log<R> {
         };
         let points = self.rebuild_points(segment, end_position).await?;
         tracing::warn!("rebuilt an index from its segment: {error}");
-        if points.len() == count {
+        if points.len() == count && self.store.failure.borrow().is_none() {
             self.write_points(segment, 0, &points).await?;
         }
         Ok(points)

@@ -1,10 +1,14 @@
 //! One replica's log, as its owner sees it.
 
 mod cleaning;
+mod damage;
 mod flush;
+mod holder;
 mod image;
 mod index;
+mod patch;
 mod read;
+mod salvage;
 mod segment;
 mod snapshot;
 mod spool;
@@ -16,8 +20,10 @@ use std::rc::{Rc, Weak};
 
 use bytes::Bytes;
 pub use cleaning::Rewrite;
-pub use image::{Applied, Descriptor, Epoch, Vote};
-pub(super) use image::{Extent, Image, Point};
+pub use damage::Damage;
+pub use image::{Applied, Descriptor, Doubt, Epoch, Vote};
+pub(super) use image::{End, Extent, Image, Point};
+pub use patch::Patch;
 use quoll_core::ids::{LogIndex, Offset, Term};
 use quoll_wire::batch;
 pub use read::Seek;
@@ -105,8 +111,7 @@ impl<R: Runtime> Log<R> {
 
     /// The offset after an entry that is not before the last one applied.
     pub fn offset_after(&self, index: LogIndex) -> Offset {
-        let state = self.state.borrow();
-        state.tail_after(index).next().map_or(state.end().offset, |next| next.offset)
+        self.state.borrow().offset_after(index)
     }
 
     pub fn term(&self, index: LogIndex) -> Option<Term> {
@@ -200,7 +205,7 @@ impl<R: Runtime> Log<R> {
         let mut state = self.state.borrow_mut();
         // Recovery cannot start from a state that is ahead of the entries it finds.
         if let Some(applied) = applied.filter(|applied| applied.index <= state.journaled) {
-            state.image.applied = applied;
+            state.set_checkpoint(applied);
         }
     }
 

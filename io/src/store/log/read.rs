@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use quoll_core::ids::{LogIndex, Offset};
 
-use super::image::{Point, Segment};
+use super::image::{End, Point, Segment};
 use super::{Log, State};
 use crate::runtime::Runtime;
 use crate::store::cache::{Key, Loading};
@@ -114,7 +114,7 @@ impl<R: Runtime> Log<R> {
             };
             let entries = match self.read_segment(&segment, seek, max_bytes).await {
                 Err(_) if self.has_dropped(&segment) => continue,
-                entries => entries?,
+                entries => entries.inspect_err(|_| self.suspect(segment.number))?,
             };
             if !entries.is_empty() {
                 return Ok(entries);
@@ -169,23 +169,22 @@ impl<R: Runtime> Log<R> {
 
     async fn checked_window(&self, segment: &Segment, point: &Point, end: u64) -> Result<Rc<[Entry]>> {
         let window = self.window(segment.number, point.position..end).await?;
-        if !self.belongs(&window, point, segment) {
-            return Err(Error::damaged(&self.segment_path(segment.number), point.position, "it holds other entries"));
-        }
-        Ok(window)
+        self.check_place(&window, point, segment.number, segment.end).map(|()| window)
     }
 
     /// A lost or misplaced write leaves entries that are intact, but not the ones that should be here.
-    fn belongs(&self, window: &[Entry], point: &Point, segment: &Segment) -> bool {
+    pub(super) fn check_place(&self, window: &[Entry], point: &Point, segment: u64, end: End) -> Result<()> {
         let state = self.state.borrow();
         // Entries that are not applied may have been replaced while they were read.
-        let settled = segment.end.index.min(state.applied);
-        window.first().is_some_and(|first| first.index == point.index)
+        let settled = end.index.min(state.applied);
+        let belongs = window.first().is_some_and(|first| first.index == point.index)
             && window.is_sorted_by(|before, after| {
                 before.index < after.index && after.index <= before.index.max(state.image.floor).next()
             })
             && (window.iter().take_while(|entry| entry.index <= settled))
-                .all(|entry| state.term(entry.index).is_none_or(|term| term == entry.term))
+                .all(|entry| state.term(entry.index).is_none_or(|term| term == entry.term));
+        let misplaced = || Error::damaged(&self.segment_path(segment), point.position, "it holds other entries");
+        belongs.then_some(()).ok_or_else(misplaced)
     }
 
     /// Empty if the points in the image are enough for this read.
@@ -203,10 +202,7 @@ impl<R: Runtime> Log<R> {
     fn window(&self, segment: u64, range: Range<u64>) -> Loading<Entry> {
         let (log, key) = (self.clone(), self.key(segment, range.clone()));
         let bytes = range.end.saturating_sub(range.start) as usize;
-        let load = async move {
-            let _turn = log.store.segment_reads.acquire().await;
-            log.read_window(segment, range).await
-        };
+        let load = async move { log.read_window(segment, range).await };
         self.store.window_cache.get::<R>(key, bytes, load)
     }
 

@@ -12,8 +12,8 @@ use super::image::{End, Extent, Point, Segment};
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 use crate::store::Limits;
 use crate::store::entry::{Entry, Frame};
-use crate::store::error::{Context, Error, Result};
-use crate::store::files::{NamedFile, put, sync_dir};
+use crate::store::error::{Error, Result};
+use crate::store::files::{NamedFile, create_dir, put, sync_dir};
 
 const MIN_RESERVE_BYTES: u64 = 256 << 10;
 const MAX_RESERVE_BYTES: u64 = 32 << 20;
@@ -122,19 +122,9 @@ impl<R: Runtime> Log<R> {
 
     /// Returns once the extent, and the name of a new file, are durable.
     pub(super) async fn write_extent(&self, extent: &Extent, entries: &[Entry]) -> Result<()> {
-        let file = if extent.position == 0 {
-            if extent.segment == 0 {
-                // Nothing would ever delete the folder of a log whose creation a crash undid.
-                self.store.flushed().await;
-            }
-            let dir = self.dir();
-            R::create_dir(&dir).await.during("create", &dir)?;
-            let file = self.open_segment(extent.segment, OpenMode::Create).await?;
-            sync_dir::<R>(&dir).await?;
-            self.state.borrow_mut().reserved_bytes = 0;
-            file
-        } else {
-            self.open_segment(extent.segment, OpenMode::Existing).await?
+        let file = match extent.position {
+            0 => self.create_segment(extent.segment).await?,
+            _ => self.open_segment(extent.segment, OpenMode::Existing).await?,
         };
         self.reserve(&file, extent.position + extent.len).await?;
 
@@ -148,19 +138,35 @@ impl<R: Runtime> Log<R> {
         file.write_with(extent.position, entries.iter().map(Entry::frame_bytes).sum(), fill).await.map(drop)
     }
 
+    pub(super) async fn create_segment(&self, number: u64) -> Result<Rc<NamedFile<R>>> {
+        if number == 0 {
+            // Nothing would ever delete the folder of a log whose creation a crash undid.
+            self.store.flushed().await;
+        }
+        let dir = self.dir();
+        create_dir::<R>(&dir).await?;
+        let file = self.open_segment(number, OpenMode::Create).await?;
+        sync_dir::<R>(&dir).await?;
+        self.state.borrow_mut().reserved_bytes = 0;
+        Ok(file)
+    }
+
     /// A write that extends a file is slow. The space reserved grows with the segment, so small ones waste none.
     async fn reserve(&self, file: &NamedFile<R>, len: u64) -> Result<()> {
         let (reserved, segment_bytes) = (self.state.borrow().reserved_bytes, self.state.borrow().segment_bytes);
         if len > reserved && len >= MIN_RESERVE_BYTES {
             let wanted = (len + len.min(MAX_RESERVE_BYTES)).min(segment_bytes).next_multiple_of(BLOCK_BYTES as u64);
-            file.allocate(wanted).await?;
-            self.state.borrow_mut().reserved_bytes = wanted;
+            if self.store.may_reserve(wanted.saturating_sub(len)) {
+                file.allocate(wanted).await?;
+                self.state.borrow_mut().reserved_bytes = wanted;
+            }
         }
         Ok(())
     }
 
     /// The checked entries from one index point to the next.
     pub(super) async fn read_window(&self, segment: u64, range: Range<u64>) -> Result<Vec<Entry>> {
+        let _turn = self.store.segment_reads.acquire().await;
         let file = self.open_segment(segment, OpenMode::Existing).await?;
         let bytes = file.read(range.start, range.end.saturating_sub(range.start) as usize).await?;
         let scan = scan(self.state.borrow().image.descriptor.group, &file.path, range.start, &bytes)?;

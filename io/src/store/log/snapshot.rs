@@ -21,7 +21,7 @@ pub struct Snapshot {
     end_offset: Offset,
 }
 
-/// Keeps a log from being trimmed.
+/// Keeps a log from being trimmed or rewritten.
 pub struct Pin(Rc<RefCell<State>>);
 
 /// A snapshot that is arriving. Dropping it deletes its files.
@@ -50,10 +50,14 @@ impl<R: Runtime> Log<R> {
         let owner = self.state.borrow().owner.as_ref()?.upgrade()?;
         let applied = owner.applied()?;
         let end_offset = self.offset_after(applied.index);
-        let mut state = self.state.borrow_mut();
-        state.pins += 1;
+        let (pin, state) = (self.pin(), self.state.borrow());
         let epochs = state.image.epochs.iter().copied().filter(|epoch| epoch.index <= applied.index).collect();
-        Some((Snapshot { floor: state.image.floor, epochs, applied, end_offset }, Pin(self.state.clone())))
+        Some((Snapshot { floor: state.image.floor, epochs, applied, end_offset }, pin))
+    }
+
+    pub fn pin(&self) -> Pin {
+        self.state.borrow_mut().pins += 1;
+        Pin(self.state.clone())
     }
 
     /// `None` if no log could have this snapshot. The log itself goes on unchanged until it is installed.
@@ -75,14 +79,10 @@ impl<R: Runtime> Staged<R> {
 
     /// Returns once the entries are durable. `None` if they are not the next ones, or cannot be written.
     pub async fn add(&mut self, entries: &[Entry]) -> Option<()> {
+        let snapshot = &self.snapshot;
+        let last = End { index: snapshot.applied.index, offset: snapshot.end_offset };
         self.end = entries.iter().try_fold(self.end, |end, entry| {
-            // Compaction leaves gaps, but only up to the floor.
-            let fits = (end.index.next()..=end.index.max(self.snapshot.floor).next()).contains(&entry.index)
-                && entry.index <= self.snapshot.applied.index
-                && self.snapshot.term(entry.index) == Some(entry.term)
-                && entry.batch().is_none_or(|batch| batch.base_offset() == entry.offset.0)
-                && (end.offset <= entry.offset && entry.end_offset() <= self.snapshot.end_offset);
-            fits.then(|| End { index: entry.index, offset: entry.end_offset() })
+            end.followed_by(entry, snapshot.floor, last).filter(|_| snapshot.term(entry.index) == Some(entry.term))
         })?;
         self.spool.add(entries).await
     }
@@ -97,7 +97,16 @@ impl<R: Runtime> Staged<R> {
             let old = &mut state.image;
             old.garbage.extend(old.segments.iter().map(|segment| segment.number));
             let stored = End { index: applied.index, offset: end_offset };
-            state.replace(Image { vote, applied, floor, epochs, stored, segments, ..state.image.clone() });
+            state.replace(Image {
+                vote,
+                applied,
+                applied_offset: end_offset,
+                floor,
+                epochs,
+                stored,
+                segments,
+                ..state.image.clone()
+            });
             log.write_image(state);
         });
     }

@@ -2,13 +2,16 @@
 
 use std::mem;
 
+use quoll_core::ids::GroupId;
+
 use super::image::Segment;
 use super::index::Unsaved;
 use super::segment::{self, Target};
 use super::{Log, State};
 use crate::runtime::Runtime;
 use crate::store::entry::Entry;
-use crate::store::error::{Context, Result};
+use crate::store::error::Result;
+use crate::store::files::create_dir;
 
 /// Dropping it deletes the segments that were not taken.
 pub(super) struct Spool<R: Runtime> {
@@ -24,12 +27,23 @@ impl<R: Runtime> Spool<R> {
         Self { log: log.clone(), segments: Vec::new(), numbers: Vec::new() }
     }
 
-    /// Returns once the entries are durable. `None` if the log has been removed, or the store has failed.
+    /// Returns once the entries are durable. `None` if the log has been removed, or they cannot be written.
     pub(super) async fn add(&mut self, mut entries: &[Entry]) -> Option<()> {
         let store = self.log.store.clone();
+        // Without the controller's snapshot, a node would not learn what it may delete.
+        let is_vital = self.log.state.borrow().image.descriptor.group == GroupId::CONTROLLER;
         while !entries.is_empty() {
+            (is_vital || store.room().usable_bytes > 0).then_some(())?;
             (!self.log.is_removed() && store.failure.borrow().is_none()).then_some(())?;
-            entries = &entries[self.write_some(entries).await.map_err(|error| store.fail(error)).ok()?..];
+            match self.write_some(entries).await {
+                Ok(count) => entries = &entries[count..],
+                // The log itself has lost nothing.
+                Err(error) if error.is_not_found() => return None,
+                Err(error) => {
+                    store.fail(error);
+                    return None;
+                }
+            }
         }
         Some(())
     }
@@ -53,7 +67,7 @@ impl<R: Runtime> Spool<R> {
         if self.numbers.is_empty() {
             // The folder may be made only once the log is durable, and must exist before an image names files in it.
             log.store.flushed().await;
-            R::create_dir(&log.dir()).await.during("create", &log.dir())?;
+            create_dir::<R>(&log.dir()).await?;
         }
         let (extent, taken) = {
             let state = log.state.borrow();

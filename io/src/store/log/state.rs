@@ -14,7 +14,7 @@ use std::rc::Weak;
 use quoll_core::ids::{LogIndex, Offset, Term};
 
 use super::Owner;
-use super::image::{Applied, Descriptor, End, Epoch, Extent, Image, Vote};
+use super::image::{Applied, Descriptor, Doubt, End, Epoch, Extent, Image, Vote};
 use crate::store::entry::Entry;
 use crate::store::journal::Body;
 
@@ -42,7 +42,7 @@ pub(crate) struct State {
     pub(crate) reserved_bytes: u64,
     /// Counts truncations, so that a segment write can tell that it was overtaken.
     pub(crate) generation: u64,
-    /// Snapshots that are being read from it.
+    /// Those who are reading it for another replica.
     pub(crate) pins: usize,
     /// Snapshots that are arriving and rewrites, and their segments.
     pub(crate) spools: usize,
@@ -56,9 +56,12 @@ impl State {
     /// A log whose history up to `origin` is summed up by `state`.
     pub(crate) fn starting_at(descriptor: Descriptor, origin: Epoch, state: Vec<u8>) -> Self {
         Self::from_image(Image {
+            holder: descriptor.replica,
+            doubt: None,
             descriptor,
             vote: Vote { term: origin.term, commit: origin.index, ..Vote::default() },
             applied: Applied { index: origin.index, state },
+            applied_offset: origin.offset,
             floor: origin.index,
             epochs: vec![origin],
             stored: End { index: origin.index, offset: origin.offset },
@@ -106,6 +109,29 @@ impl State {
     pub(crate) fn tail_after(&self, index: LogIndex) -> vec_deque::Iter<'_, Entry> {
         let skipped = self.tail.front().map_or(0, |first| index.next() - first.index);
         self.tail.range(skipped.min(self.tail.len())..)
+    }
+
+    /// The offset after an entry that is not before the last one applied.
+    pub(crate) fn offset_after(&self, index: LogIndex) -> Offset {
+        self.tail_after(index).next().map_or(self.end().offset, |next| next.offset)
+    }
+
+    pub(crate) fn set_checkpoint(&mut self, applied: Applied) {
+        if applied.index != self.image.applied.index {
+            self.image.applied_offset = self.offset_after(applied.index);
+        }
+        self.image.applied = applied;
+    }
+
+    /// Entries that were added to a damaged window could not be read either. No segment write may be in flight.
+    pub(crate) fn seal(&mut self) {
+        self.image.segments.last_mut().into_iter().for_each(|open| open.is_sealed = true);
+    }
+
+    /// Adds to whatever doubt there is already.
+    pub(crate) fn doubt(&mut self, sound_until: LogIndex, lacks_end: bool) {
+        let doubt = self.image.doubt.get_or_insert(Doubt { sound_until, lacks_end });
+        *doubt = Doubt { sound_until: sound_until.min(doubt.sound_until), lacks_end: lacks_end || doubt.lacks_end };
     }
 
     /// Adds an entry, unless it does not continue the log.

@@ -44,7 +44,7 @@ fn near(right: u64) -> u64 {
 
 fn members(voters: &[u64], learners: &[u64]) -> Bytes {
     let all = |ids: &[u64]| ids.iter().copied().map(member).collect();
-    quoll_io::encode(&Membership { voters: all(voters), learners: all(learners), revision: 0 }).into()
+    quoll_io::encode(&Membership { voters: all(voters), learners: all(learners), ..Membership::default() }).into()
 }
 
 /// After entry 1 of term 1.

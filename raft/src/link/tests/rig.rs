@@ -23,7 +23,7 @@ use uuid::Uuid;
 
 use crate::link::channel::{Outbox, open};
 use crate::link::{Channel, Envelope, Frame, Label, Remote, Topic};
-use crate::{Courier, Group, Host, Machine, Options};
+use crate::{Cargo, Courier, Group, Host, Machine, Options};
 
 const GROUP: GroupId = GroupId(1);
 pub(super) const MOMENT: Duration = Duration::from_millis(10);
@@ -34,7 +34,15 @@ pub(super) fn member(id: u64) -> Member {
 
 pub(super) fn placement(revision: u32, voters: &[u64]) -> Arc<Placement> {
     let (voters, founders) = (voters.iter().copied().map(member).collect(), [1, 2, 3].map(member).into());
-    Arc::new(Placement { group: GROUP, revision, voters, observers: Vec::new(), leaving: Vec::new(), founders })
+    Arc::new(Placement {
+        group: GROUP,
+        revision,
+        voters,
+        observers: Vec::new(),
+        leaving: Vec::new(),
+        founders,
+        first_term: Term::FOUNDING,
+    })
 }
 
 pub(super) fn batch(offset: Offset, bytes: usize) -> Bytes {
@@ -101,7 +109,7 @@ impl Channel for Pipe {
     fn write<'a>(&'a self, chunks: &'a mut VecDeque<Bytes>) -> LocalBoxFuture<'a, io::Result<()>> {
         for frame in split(chunks) {
             match open(frame.clone()).unwrap() {
-                (Frame::Pulse, _) => self.push(frame),
+                (Frame::Pulse | Frame::Echo(_), _) => self.push(frame),
                 _ => self.written.borrow_mut().push(frame),
             }
         }
@@ -135,7 +143,7 @@ impl Machine for Reader {
 }
 
 impl Courier for Reader {
-    fn open_for_snapshot(self: Rc<Self>, _: Remote) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
+    fn open_for(self: Rc<Self>, _: Remote, _: Cargo) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
         async { Err(io::ErrorKind::ConnectionRefused.into()) }.boxed_local()
     }
 }
@@ -162,12 +170,14 @@ impl Rig {
             link_bytes: 64 << 10,
             backlog_bytes: 1 << 20,
             catch_up_bytes_per_second: 100 << 20,
+            scrub_bytes_per_second: 0,
+            scrub_interval: Duration::ZERO,
             max_lag: Duration::from_secs(30),
             prefers_first_voter: true,
         };
         let (host, reader, placement) =
             (Host::new(store, options), Rc::new(Reader::default()), placement(0, &[1, 2, 3]));
-        let log = host.create_log("test".into(), &member(1), &placement);
+        let log = crate::create_log(&host.store, "test".into(), &member(1), &placement);
         let group = Group::open(&host, log, member(1), placement).unwrap();
         group.start(&reader).unwrap();
         let outward = [2, 3].map(|id| {
