@@ -3,7 +3,9 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"net"
 	"os"
 	"time"
 
@@ -107,6 +109,15 @@ func consume(topic string, count int64, offsets []int64, level kgo.IsolationLeve
 	}
 }
 
+// franz-go tells of a session that it gave up because it dialled a dead broker, and then joins again by itself.
+func checkInGroup(_ string, _ int32, err error) {
+	var lost *kgo.ErrGroupSession
+	var network *net.OpError
+	if !errors.As(err, &lost) || !errors.As(err, &network) || network.Op != "dial" {
+		Check(err)
+	}
+}
+
 func (driver) Member(wanted context.Context, group, topic string, cooperative bool) {
 	balancer := kgo.RangeBalancer()
 	if cooperative {
@@ -123,7 +134,7 @@ func (driver) Member(wanted context.Context, group, topic string, cooperative bo
 		if wanted.Err() != nil {
 			return
 		}
-		Check(fetches.Err())
+		fetches.EachError(checkInGroup)
 		fetches.EachRecord(func(got *kgo.Record) { Emit([]any{got.Partition, got.Offset}) })
 	}
 }
@@ -143,7 +154,7 @@ func (driver) Teller(wanted context.Context, id, orders, ledger string) {
 		if wanted.Err() != nil {
 			return
 		}
-		Check(fetches.Err())
+		fetches.EachError(checkInGroup)
 		for _, got := range fetches.Records() {
 			var payer, payee, amount int32
 			Must(fmt.Sscan(string(got.Value), &payer, &payee, &amount))
