@@ -7,6 +7,8 @@ use quoll_wire::{batch, crc32c};
 use zerocopy::little_endian::{I64, U32, U64};
 use zerocopy::{FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned};
 
+use super::bounds::Bounded;
+
 const VERSION: u8 = 1;
 const CRC_BYTES: usize = 4;
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
@@ -141,6 +143,11 @@ impl Entry {
             offset: Offset(header.offset.get()),
             payload: bytes.slice_ref(payload),
         };
-        Frame::Whole { entry, ends_extent: header.ends_extent == 1 }
+        if entry.is_sound() { Frame::Whole { entry, ends_extent: header.ends_extent == 1 } } else { Frame::Damaged }
+    }
+
+    fn is_sound(&self) -> bool {
+        (self.index.is_in_bounds() && self.term.is_in_bounds() && self.offset.is_in_bounds())
+            && self.batch().is_none_or(|batch| batch.base_offset() == self.offset.0 && self.offset <= self.end_offset())
     }
 }

@@ -9,6 +9,7 @@ use quoll_core::metadata::Founding;
 use quoll_wire::crc32c;
 use uuid::Uuid;
 
+use super::bounds::Bounded;
 use super::error::{Context, Error, Result};
 use super::files::{NamedFile, sync_dir};
 use super::{Limits, reshard};
@@ -43,6 +44,13 @@ pub(super) struct Journals {
     pub(super) count: u32,
     /// Unknown to clients, so that no record's bytes can pass for a commit.
     pub(super) salt: u64,
+}
+
+impl Journals {
+    /// Links number a node's shards in 16 bits.
+    fn is_sound(&self) -> bool {
+        self.generation.is_in_bounds() && u16::try_from(self.count).is_ok()
+    }
 }
 
 /// Where one shard's store lives.
@@ -140,8 +148,8 @@ impl<R: Runtime> Folder<R> {
             let reason = format!("has format {format}, and this release reads format {FORMAT}; run a newer Quoll");
             return Err(Error::Refused { path: root.to_owned(), reason });
         }
-        let identity =
-            borsh::from_slice(&envelope.body).map_err(|_| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
+        let identity = borsh::from_slice(&envelope.body).ok().filter(|read: &Identity| read.journals.is_sound());
+        let identity = identity.ok_or_else(|| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
         Ok(Self { root: root.to_owned(), identity, has_both_copies, is_direct: file.is_direct(), _lock: lock })
     }
 

@@ -42,13 +42,11 @@ async fn take<R: Runtime>(location: &Location, limits: Limits) -> Result<Shard<R
 }
 
 async fn read<R: Runtime>(location: &Location, limits: Limits) -> Result<Shard<R>> {
-    let (mut replayed, writer) = recovery::replay::<R>(location).await?;
+    let (mut replayed, writer) = recovery::replay::<R>(location, &limits).await?;
     replayed.logs.retain(|_, state| !state.is_removed);
     let (store, logs) = Store::holding(replayed, location, &writer, limits);
     // A store that has failed writes nothing.
     store.fail(Error::Refused { path: location.root.clone(), reason: "is only being inspected".into() });
-    for log in &logs {
-        recovery::load_unapplied(log).await?;
-    }
+    recovery::load_unapplied(&logs, &store.limits).await?;
     Ok((store, logs))
 }

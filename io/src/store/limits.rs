@@ -1,5 +1,7 @@
 //! The sizes at which the store changes its ways. None of them is part of the format.
 
+use super::entry;
+
 const KIB: usize = 1 << 10;
 const MIB: usize = 1 << 20;
 
@@ -46,6 +48,11 @@ impl Limits {
             read_cache_bytes: (memory_bytes / 4).min(256 * MIB),
             open_files: 256,
         }
+    }
+
+    /// The most no-ops that may stand in for lost entries in a recovery: more than it can have had to read.
+    pub(super) fn max_fillers(&self) -> usize {
+        4 * self.checkpoint_bytes / entry::HEADER_BYTES
     }
 
     /// So small that a few hundred records take every path.

@@ -4,6 +4,7 @@
 //! segment first, and the journal gets only a pointer. After a failed write nothing more is written or reported
 //! durable.
 
+mod bounds;
 mod cache;
 mod checkpoint;
 mod entry;
@@ -95,7 +96,7 @@ pub struct Store<R: Runtime> {
 impl<R: Runtime> Store<R> {
     /// Recovers a shard's logs.
     pub async fn open(location: &Location, limits: Limits) -> Result<(Rc<Self>, Vec<Log<R>>)> {
-        let (replayed, mut writer) = recovery::replay::<R>(location).await?;
+        let (replayed, mut writer) = recovery::replay::<R>(location, &limits).await?;
         replayed.gaps.iter().for_each(|gap| tracing::error!(name: "journal damage", "{gap}"));
         // Overwrites a torn commit before anything is done on the grounds that it never happened.
         let doubts = replayed.doubts();
@@ -107,9 +108,7 @@ impl<R: Runtime> Store<R> {
         create_dir::<R>(&location.logs_dir()).await?;
 
         let (store, mut logs) = Self::holding(replayed, location, &writer, limits);
-        for log in &logs {
-            recovery::load_unapplied(log).await?;
-        }
+        recovery::load_unapplied(&logs, &store.limits).await?;
 
         store.spawn(store.clone().commit_forever(writer));
         store.spawn(store.clone().tend_ring());

@@ -14,7 +14,7 @@ pub(super) async fn copy<R: Runtime>(old: &[Location], new: &[Location], limits:
     }
     for location in old {
         let mut bodies: Vec<_> = new.iter().map(|_| Body::default()).collect();
-        let (replayed, _) = recovery::replay::<R>(location).await?;
+        let (replayed, _) = recovery::replay::<R>(location, limits).await?;
         replayed.gaps.iter().for_each(|gap| tracing::error!(name: "journal damage", "{gap}"));
         if replayed.may_lack_logs {
             bodies.iter_mut().for_each(|body| body.lacking(true));

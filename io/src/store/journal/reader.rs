@@ -21,7 +21,7 @@ use super::ring::{self, JournalFile, Ring};
 use super::writer::Writer;
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 use crate::store::Location;
-use crate::store::error::{Context, Error, Result};
+use crate::store::error::{Error, Result};
 use crate::store::files::{NamedFile, sync_dir};
 
 /// Far above any file that we write.
@@ -48,8 +48,7 @@ pub(crate) async fn read<R: Runtime>(
     mut apply: impl FnMut(u64, Found) -> Option<()>,
 ) -> Result<Writer<R>> {
     let dir = location.journal_dir();
-    let names = R::list_dir(&dir).await.during("list", &dir)?;
-    let numbers: Vec<u64> = names.iter().filter_map(|name| ring::file_number(name)).collect();
+    let numbers = ring::file_numbers::<R>(&dir).await?;
     let first = *numbers.first().ok_or_else(|| ring::missing(&dir, 0))?;
 
     let mut end: Option<End> = None;
@@ -87,6 +86,10 @@ pub(crate) async fn read<R: Runtime>(
                 // The chain goes on from this header, which would otherwise be found to be later at every start.
                 None if is_later => oldest_file = end.as_ref().map_or(first, |end| end.oldest_file),
                 _ => continue,
+            }
+            // It would have the files that are in use recycled.
+            if oldest_file > number {
+                return Err(Error::damaged(&file.path, place.position, "a commit gives up its own file"));
             }
             let place = Place { position: position as u64, ..place };
             end = Some(End { place, link: header.next_link(), oldest_file });

@@ -4,6 +4,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::{Buf, Bytes};
 use quoll_core::ids::{GroupId, ReplicaId};
 
+use crate::store::bounds::Bounded;
 use crate::store::entry::{Entry, Frame};
 use crate::store::log::{Descriptor, Extent, Image, Vote};
 
@@ -55,7 +56,17 @@ impl Record {
                 Self::Entry(entry)
             }
         };
-        Some((header.replica, record))
+        record.is_sound_for(header.replica).then_some((header.replica, record))
+    }
+
+    fn is_sound_for(&self, replica: ReplicaId) -> bool {
+        match self {
+            Self::Image(image) => image.descriptor.replica == replica && image.is_sound(),
+            Self::Removal(descriptor) => descriptor.replica == replica && descriptor.is_sound(),
+            Self::Extent(extent) => extent.is_sound(),
+            Self::Vote(vote) => vote.term.is_in_bounds(),
+            Self::Entry(_) | Self::Lacking(_) => true,
+        }
     }
 }
 

@@ -2,12 +2,13 @@
 //! because overwriting changes no file system metadata and so flushes fastest.
 
 use std::cell::{Cell, RefCell};
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::path::{Path, PathBuf};
 
 use crate::Signal;
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 use crate::store::Limits;
+use crate::store::bounds::MAX_GIVEN;
 use crate::store::error::{Context, Error, Result};
 use crate::store::files::{NamedFile, patiently, sync_dir};
 
@@ -22,8 +23,13 @@ pub(super) fn missing(dir: &Path, number: u64) -> Error {
     Error::damaged(&file_path(dir, number), 0, "the file is missing")
 }
 
-pub(super) fn file_number(name: &str) -> Option<u64> {
-    name.strip_suffix(SUFFIX)?.parse().ok()
+pub(super) async fn file_numbers<R: Runtime>(dir: &Path) -> Result<BTreeSet<u64>> {
+    let names = patiently::<R, _>("list", dir, async || R::list_dir(dir).await).await?;
+    let numbers = BTreeSet::from_iter(names.iter().filter_map(|name| name.strip_suffix(SUFFIX)?.parse().ok()));
+    match numbers.last() {
+        Some(&last @ MAX_GIVEN..) => Err(Error::damaged(&file_path(dir, last), 0, "no journal file has such a number")),
+        _ => Ok(numbers),
+    }
 }
 
 pub(super) struct JournalFile<R: Runtime> {
@@ -76,7 +82,9 @@ impl<R: Runtime> Ring<R> {
             let dead = file_path(&self.dir, self.first.get());
             let size = match NamedFile::<R>::open(dead.clone(), OpenMode::Existing).await {
                 Err(error) if error.is_not_found() => {
-                    self.first.update(|first| first + 1);
+                    // Any number of them may be missing.
+                    let next = file_numbers::<R>(&self.dir).await?.range(self.first.get() + 1..).next().copied();
+                    self.first.set(next.unwrap_or(u64::MAX).min(self.oldest.get()));
                     continue;
                 }
                 file => file?.size().await?,

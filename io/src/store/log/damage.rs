@@ -5,7 +5,7 @@ use std::ops::Range;
 use quoll_core::ids::{LogIndex, Offset};
 
 use super::Log;
-use super::image::{End, Segment};
+use super::image::{End, Point, Segment};
 use crate::runtime::Runtime;
 use crate::store::error::Error;
 
@@ -40,14 +40,18 @@ impl<R: Runtime> Log<R> {
     pub async fn verify(&self, number: u64, pace: impl AsyncFn(usize)) -> Vec<Damage> {
         let Some(segment) = self.with_segment(number, Segment::clone) else { return Vec::new() };
         let (mut found, mut points) = (Vec::<Damage>::new(), Vec::new());
+        // Points outlive the entries that a truncation takes.
+        let start_of = |point: Option<&Point>| match point.filter(|point| point.index <= segment.end.index) {
+            Some(point) => (point.index, point.offset),
+            None => (segment.end.index.next(), segment.end.offset),
+        };
         if let Some(unsaved) = segment.points.first().filter(|_| segment.saved_points > 0) {
             match self.load_points(number, segment.saved_points as usize, unsaved.position).await {
                 Ok(saved) => points = saved,
-                Err(cause) => found.push(Damage {
-                    entries: segment.first_index..unsaved.index,
-                    offsets: self.end_before(&segment).offset..unsaved.offset,
-                    cause,
-                }),
+                Err(cause) => {
+                    let ((index, offset), before) = (start_of(Some(unsaved)), self.end_before(&segment));
+                    found.push(Damage { entries: segment.first_index..index, offsets: before.offset..offset, cause });
+                }
             }
         }
         points.extend(&segment.points);
@@ -60,8 +64,7 @@ impl<R: Runtime> Log<R> {
             // A truncation may have moved its end.
             let Some(end) = self.with_segment(number, |now| now.end) else { return Vec::new() };
             let Err(cause) = window.and_then(|window| self.check_place(&window, point, number, end)) else { continue };
-            let after = next.filter(|next| next.index <= segment.end.index).map(|next| (next.index, next.offset));
-            let (index, offset) = after.unwrap_or((segment.end.index.next(), segment.end.offset));
+            let (index, offset) = start_of(next);
             match found.last_mut().filter(|last| last.entries.end == point.index) {
                 Some(last) => (last.entries.end, last.offsets.end) = (index, offset),
                 None => found.push(Damage { entries: point.index..index, offsets: point.offset..offset, cause }),
@@ -78,7 +81,7 @@ impl<R: Runtime> Log<R> {
         End { index: LogIndex(segment.first_index.0.saturating_sub(1)), offset }
     }
 
-    fn with_segment<T>(&self, number: u64, look: impl FnOnce(&Segment) -> T) -> Option<T> {
+    pub(super) fn with_segment<T>(&self, number: u64, look: impl FnOnce(&Segment) -> T) -> Option<T> {
         let state = self.state.borrow();
         state.image.segments.iter().find(|segment| segment.number == number && !state.is_removed).map(look)
     }

@@ -9,6 +9,7 @@ use super::index::Unsaved;
 use super::segment::{self, Target};
 use super::{Log, State};
 use crate::runtime::Runtime;
+use crate::store::bounds::MAX_GIVEN;
 use crate::store::error::{Context, Result, unless_gone};
 use crate::store::files::{create_dir, patiently, sync_dir};
 
@@ -26,7 +27,12 @@ fn has_entries_to_store(state: &State) -> bool {
 }
 
 fn segment_number(file_name: &str) -> Option<u64> {
-    file_name.strip_suffix(".segment").or(file_name.strip_suffix(".index"))?.parse().ok()
+    file_name
+        .strip_suffix(".segment")
+        .or(file_name.strip_suffix(".index"))?
+        .parse()
+        .ok()
+        .filter(|number| *number < MAX_GIVEN)
 }
 
 impl<R: Runtime> Log<R> {
@@ -166,7 +172,7 @@ impl<R: Runtime> Log<R> {
         let listed = names.iter().filter_map(|name| Some((segment_number(name)?, dir.join(name))));
         let doomed: Vec<_> = listed.filter(|(number, _)| !kept.contains(number) && !newer.contains(number)).collect();
         // A spool may begin a segment at any moment, and must not take the number of a file that is about to go.
-        let past_doomed = doomed.iter().map(|(number, _)| number.saturating_add(1)).max();
+        let past_doomed = doomed.iter().map(|(number, _)| number + 1).max();
         self.state.borrow_mut().image.next_segment = newer.end.max(past_doomed.unwrap_or(0));
         for (number, path) in doomed {
             self.store.open_segments.close((replica, number));

@@ -16,7 +16,8 @@ impl<R: Runtime> Log<R> {
 
     /// The last entry, of those that are not in doubt.
     pub fn last_sound_index(&self) -> LogIndex {
-        self.doubt().map_or(self.last_index(), |doubt| doubt.sound_until.min(self.last_index()))
+        let (applied, last) = (self.state.borrow().image.applied.index, self.last_index());
+        self.doubt().map_or(last, |doubt| doubt.sound_until.max(applied).min(last))
     }
 
     /// This replica may have promised more than the log holds. That is durable with the next commit.

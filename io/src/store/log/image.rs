@@ -136,6 +136,7 @@ impl Extent {
     /// Adds the extent to `segments`, unless it does not continue them.
     pub(crate) fn add_to(&self, segments: &mut Vec<Segment>) -> Option<()> {
         if self.position == 0 {
+            segments.iter().all(|segment| segment.number != self.segment).then_some(())?;
             if let Some(previous) = segments.last_mut() {
                 previous.is_sealed = true;
             }

@@ -4,6 +4,7 @@
 //! out again from the segment if that file is lost or damaged.
 
 use borsh::BorshDeserialize;
+use bytes::Bytes;
 use quoll_core::ids::ReplicaId;
 use quoll_wire::crc32c;
 
@@ -18,7 +19,7 @@ const VERSION: u8 = 1;
 const POINTS_PER_PAGE: usize = 127;
 /// So few points cost less in the image than in a file.
 const POINTS_NOT_WORTH_A_FILE: usize = 8;
-const REBUILD_READ_BYTES: usize = 1 << 20;
+const BYTES_PER_READ: usize = 1 << 20;
 
 /// The points of a segment that should move to its index file.
 pub(super) struct Unsaved {
@@ -91,18 +92,23 @@ impl<R: Runtime> Log<R> {
     async fn read_points(&self, segment: u64, count: usize) -> Result<Vec<Point>> {
         let replica = self.state.borrow().image.descriptor.replica;
         let file = NamedFile::<R>::open(self.index_path(segment), OpenMode::Existing).await?;
-        let bytes = file.read(0, count.div_ceil(POINTS_PER_PAGE) * BLOCK_BYTES).await?;
-        let mut points = Vec::new();
-        for (page, bytes) in bytes.chunks_exact(BLOCK_BYTES).enumerate() {
-            let (crc, mut content) = bytes.split_at(4);
+        let (mut points, mut bytes) = (Vec::new(), Bytes::new());
+        for page in 0..count.div_ceil(POINTS_PER_PAGE) {
+            let damaged = |what| Error::damaged(&file.path, (page * BLOCK_BYTES) as u64, what);
+            if bytes.is_empty() {
+                let len = (count.div_ceil(POINTS_PER_PAGE) - page) * BLOCK_BYTES;
+                bytes = file.read((page * BLOCK_BYTES) as u64, len.min(BYTES_PER_READ)).await?;
+            }
+            let block = bytes.split_to(bytes.len().min(BLOCK_BYTES));
+            let (crc, mut content) = block.split_at_checked(4).ok_or_else(|| damaged("points are missing"))?;
             let is_intact = crc == page_checksum(replica, segment, page, content);
             match <(u8, Vec<Point>)>::deserialize(&mut content) {
-                Ok((VERSION, on_page)) if is_intact => points.extend(on_page),
-                _ => return Err(Error::damaged(&file.path, (page * BLOCK_BYTES) as u64, "a page's checksum is wrong")),
+                Ok((VERSION, on_page)) if is_intact && on_page.iter().all(Point::is_sound) => points.extend(on_page),
+                _ => return Err(damaged("a page's checksum is wrong")),
             }
         }
         if points.len() < count {
-            return Err(Error::damaged(&file.path, bytes.len() as u64, "points are missing"));
+            return Err(Error::damaged(&file.path, 0, "points are missing"));
         }
         points.truncate(count);
         Ok(points)
@@ -114,7 +120,7 @@ impl<R: Runtime> Log<R> {
         let mut indexer = Indexer::continuing(None, &self.store.limits);
         let (mut position, mut frame_bytes) = (0, 0);
         while position < end_position {
-            let len = REBUILD_READ_BYTES.max(frame_bytes).min((end_position - position) as usize);
+            let len = BYTES_PER_READ.max(frame_bytes).min((end_position - position) as usize);
             let scan = segment::scan(group, &file.path, position, &file.read(position, len).await?)?;
             if scan.entries.is_empty() && scan.cut_frame_bytes <= frame_bytes {
                 return Err(Error::damaged(&file.path, position, "an entry is cut short"));

@@ -11,6 +11,7 @@ mod read;
 mod salvage;
 mod segment;
 mod snapshot;
+mod soundness;
 mod spool;
 mod state;
 

@@ -152,7 +152,9 @@ impl<R: Runtime> Log<R> {
                 Err(error) => return Err(error),
             };
             for entry in window.iter().take_while(|entry| entry.index <= segment.end.index) {
-                if !found.is_empty() && found_bytes + entry.payload.len() > max_bytes {
+                // A reader that goes on from the last entry would never get to the end.
+                let goes_back = found.last().is_some_and(|last: &Entry| entry.index <= last.index);
+                if goes_back || !found.is_empty() && found_bytes + entry.payload.len() > max_bytes {
                     return Ok(found);
                 }
                 if !found.is_empty() || seek.finds(entry) {

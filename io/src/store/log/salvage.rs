@@ -7,7 +7,7 @@ use quoll_core::ids::{LogIndex, Offset};
 
 use super::{Damage, Log, Patch, Seek};
 use crate::runtime::Runtime;
-use crate::store::entry::Entry;
+use crate::store::entry::{Entry, HEADER_BYTES};
 use crate::store::error::{Error, Result};
 
 const BYTES_PER_READ: usize = 1 << 20;
@@ -50,6 +50,11 @@ impl<R: Runtime> Log<R> {
     async fn cut_out(&self, segment: u64, damage: &[Damage]) -> Result<()> {
         let mut patch = self.patch(segment, None).ok_or_else(|| self.unpatched(segment))?;
         let Range { start: mut next, end } = patch.wanted();
+        // No-ops are the shortest entries, so they never take more than the segment did.
+        let (wanted, bytes) = (end - next.max(self.floor().next()), self.with_segment(segment, |it| it.len as usize));
+        (Some(wanted) <= bytes.map(|bytes| bytes / HEADER_BYTES))
+            .then_some(())
+            .ok_or_else(|| self.unpatched(segment))?;
         for Damage { entries, offsets, .. } in damage {
             self.copy_into(&mut patch, segment, next..entries.start).await?;
             next = entries.end;

@@ -7,9 +7,11 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::{LogIndex, Offset, Term};
 
 use super::image::End;
+use super::soundness::are_epochs_until;
 use super::spool::Spool;
 use super::{Applied, Epoch, Image, Log, State, Vote};
 use crate::runtime::Runtime;
+use crate::store::bounds::MAX_GIVEN;
 use crate::store::entry::Entry;
 
 /// A log as far as it is applied, apart from its entries.
@@ -36,9 +38,15 @@ impl Snapshot {
         self.epochs.iter().rfind(|epoch| epoch.index <= index).map(|epoch| epoch.term)
     }
 
+    fn end(&self) -> End {
+        End { index: self.applied.index, offset: self.end_offset }
+    }
+
     fn is_sound(&self) -> bool {
-        self.epochs.is_sorted_by(|old, new| old.term < new.term && old.index < new.index && old.offset <= new.offset)
-            && self.epochs.last().is_some_and(|last| last.index <= self.applied.index && last.offset <= self.end_offset)
+        (self.applied.index.0 < MAX_GIVEN && self.end_offset.0.cast_unsigned() < MAX_GIVEN)
+            && are_epochs_until(&self.epochs, self.end())
+            && self.epochs.is_sorted_by(|old, new| old.term < new.term && old.offset <= new.offset)
+            && self.epochs.last().is_some_and(|last| last.offset <= self.end_offset)
             && self.term(self.floor).is_some_and(|term| term > Term(0))
             && (LogIndex(1)..=self.applied.index).contains(&self.floor)
     }
@@ -79,8 +87,7 @@ impl<R: Runtime> Staged<R> {
 
     /// Returns once the entries are durable. `None` if they are not the next ones, or cannot be written.
     pub async fn add(&mut self, entries: &[Entry]) -> Option<()> {
-        let snapshot = &self.snapshot;
-        let last = End { index: snapshot.applied.index, offset: snapshot.end_offset };
+        let (snapshot, last) = (&self.snapshot, self.snapshot.end());
         self.end = entries.iter().try_fold(self.end, |end, entry| {
             end.followed_by(entry, snapshot.floor, last).filter(|_| snapshot.term(entry.index) == Some(entry.term))
         })?;

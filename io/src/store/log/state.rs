@@ -151,7 +151,8 @@ impl State {
     /// Takes note of a segment write, unless it does not continue the log.
     pub(crate) fn add_extent(&mut self, extent: &Extent) -> Option<()> {
         let known = self.end().index;
-        (extent.end.index > self.image.stored.index).then_some(())?;
+        let first = if extent.position == 0 { extent.points.first()?.index } else { extent.end.index };
+        (self.image.stored.index < first && first <= extent.end.index).then_some(())?;
         extent.add_to(&mut self.image.segments)?;
         self.image.epochs.extend(extent.epochs.iter().filter(|epoch| epoch.index > known));
         let moved = self.tail_after(self.image.stored.index).take_while(|entry| entry.index <= extent.end.index);

@@ -11,10 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use quoll_core::ids::ReplicaId;
 
 pub(super) use self::unapplied::load_unapplied;
-use super::Location;
 use super::error::{Error, Result};
 use super::journal::{self, Body, Found, Record, Writer};
 use super::log::{Epoch, State};
+use super::{Limits, Location};
 use crate::runtime::Runtime;
 
 /// Far more than an operator can make use of.
@@ -40,10 +40,11 @@ struct Replay {
     /// The journal has said that no log is missing, with an image of each.
     was_whole: bool,
     gaps: Vec<(u64, Error)>,
+    fillers_left: usize,
 }
 
-pub(super) async fn replay<R: Runtime>(location: &Location) -> Result<(Replayed, Writer<R>)> {
-    let mut replay = Replay::default();
+pub(super) async fn replay<R: Runtime>(location: &Location, limits: &Limits) -> Result<(Replayed, Writer<R>)> {
+    let mut replay = Replay { fillers_left: limits.max_fillers(), ..Replay::default() };
     let writer = journal::read::<R>(location, |file, found| match found {
         Found::Record(replica, record) => replay.take(file, replica, record),
         Found::Gap(cause) => {
@@ -102,9 +103,12 @@ impl Replay {
     fn add(&mut self, replica: ReplicaId, record: Record) -> Option<()> {
         match (self.logs.get_mut(&replica), self.past_gap.get_mut(&replica)) {
             (None, _) => _ = self.without_image.insert(replica),
-            (Some(log), None) => return continue_with(log, record),
+            (Some(log), None) => {
+                continue_with(log, record)?;
+                log.tail.front().is_none_or(|first| log.image.stored.offset <= first.offset).then_some(())?;
+            }
             (Some(log), Some(has_fitted)) => {
-                *has_fitted = *has_fitted && past_gap::resume_with(log, record).is_some();
+                *has_fitted = *has_fitted && past_gap::resume_with(log, record, &mut self.fillers_left).is_some();
                 if !*has_fitted {
                     log.doubt(log.end().index, true);
                 }

@@ -10,24 +10,23 @@ use crate::store::entry::{Entry, Kind};
 use crate::store::journal::Record;
 use crate::store::log::{End, Extent, Point, State};
 
-/// Far more than a journal file holds.
-const MAX_FILLERS: usize = 1 << 20;
-
 /// `None` if the record does not fit, and then no later one can be trusted to.
-pub(super) fn resume_with(log: &mut State, record: Record) -> Option<()> {
-    let before = log.end().index;
+pub(super) fn resume_with(log: &mut State, record: Record, fillers_left: &mut usize) -> Option<()> {
+    let (before, is_extent) = (log.end().index, matches!(record, Record::Extent(_)));
     let stays_sound = match &record {
         // Its commit index may be about entries that replaced ours.
         Record::Vote(vote) => {
             log.image.vote.term = log.image.vote.term.max(vote.term);
             return Some(());
         }
-        Record::Entry(entry) => fill_up_to(log, entry)?,
+        Record::Entry(entry) => fill_up_to(log, entry, fillers_left)?,
         Record::Extent(extent) => bridge_to(log, extent)?,
         _ => return None,
     };
     continue_with(log, record)?;
-    align_tail(log)?;
+    if is_extent {
+        align_tail(log)?;
+    }
     let end = log.end().index;
     let doubt = log.image.doubt.as_mut()?;
     if end > before {
@@ -38,10 +37,10 @@ pub(super) fn resume_with(log: &mut State, record: Record) -> Option<()> {
 }
 
 /// A later extent may yet bring back the entries that are missing.
-fn fill_up_to(log: &mut State, entry: &Entry) -> Option<bool> {
+fn fill_up_to(log: &mut State, entry: &Entry, fillers_left: &mut usize) -> Option<bool> {
     let end = log.end();
     let (term, missing) = (log.term(end.index)?, entry.index - end.index.next());
-    (missing <= MAX_FILLERS).then_some(())?;
+    *fillers_left = fillers_left.checked_sub(missing)?;
     for index in end.index.next().0..entry.index.0 {
         continue_with(log, Record::Entry(Entry::filler(LogIndex(index), term, end.offset)))?;
     }
