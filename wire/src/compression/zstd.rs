@@ -1,10 +1,12 @@
-//! Zstandard frames. Each is decompressed in one call, so the output is its window and no other is allocated.
+//! Zstandard frames. One that fits its window is decompressed in one call, so no window is allocated on a mere claim.
+//!
+//! A longer one is read as a stream, as consumers do. One call would let it refer to bytes that their window has lost.
 
 use std::cell::RefCell;
 use std::io::Cursor;
 
 use zstd::zstd_safe::zstd_sys::ZSTD_ErrorCode;
-use zstd::zstd_safe::{CCtx, CLEVEL_DEFAULT, DCtx, compress_bound};
+use zstd::zstd_safe::{CCtx, CLEVEL_DEFAULT, DCtx, InBuffer, OutBuffer, compress_bound};
 
 use super::{Fault, Output, require, take, take_array};
 
@@ -40,24 +42,59 @@ pub(super) fn compress(level: Option<i32>, plain: &[u8], out: &mut Vec<u8>) {
 pub(super) fn decompress(mut input: &[u8], output: &mut Output) -> Result<(), Fault> {
     while !input.is_empty() {
         let start = input;
-        let max_bytes = pass_frame(&mut input)?;
+        let Bounds { window_bytes, max_bytes } = pass_frame(&mut input)?;
         let frame = &start[..start.len() - input.len()];
-        output.append(|room| match DECOMPRESSOR.with_borrow_mut(|context| context.decompress(room, frame)) {
-            Ok(written) => Ok(Some(written)),
-            // The library also gives this error for a block that overflows, which no amount of room cures.
-            Err(ROOM_TOO_SMALL) if room.len() < max_bytes => Ok(None),
-            Err(_) => Err(Fault::Malformed),
+        let mut outgrows_window = false;
+        output.append(|room| {
+            let room_bytes = room.len().min(window_bytes);
+            match DECOMPRESSOR.with_borrow_mut(|context| context.decompress(&mut room[..room_bytes], frame)) {
+                Ok(written) => Ok(Some(written)),
+                // The library also gives this error for a block that overflows, which no amount of room cures.
+                Err(ROOM_TOO_SMALL) if room_bytes < max_bytes => {
+                    outgrows_window = room_bytes == window_bytes;
+                    Ok(outgrows_window.then_some(0))
+                }
+                Err(_) => Err(Fault::Malformed),
+            }
+        })?;
+        if outgrows_window {
+            stream(frame, output)?;
+        }
+    }
+    Ok(())
+}
+
+fn stream(mut frame: &[u8], output: &mut Output) -> Result<(), Fault> {
+    // A context that is used again lets a frame reach as far back as the widest window that it has had.
+    let (mut context, mut has_ended) = (DCtx::create(), false);
+    while !has_ended {
+        output.append(|room| {
+            // Given a whole frame, the library may decompress it in one call after all.
+            let mut input = InBuffer::around(&frame[..frame.len() - usize::from(frame.len() > 1)]);
+            let mut room = OutBuffer::around(room);
+            has_ended = context.decompress_stream(&mut room, &mut input).map_err(|_| Fault::Malformed)? == 0;
+            frame = &frame[input.pos()..];
+            let has_advanced = has_ended || input.pos() > 0 || room.pos() > 0;
+            require(has_advanced || room.capacity() == 0)?;
+            Ok(has_advanced.then_some(room.pos()))
         })?;
     }
     Ok(())
 }
 
-/// Moves `input` past one frame, and returns the most that its blocks can decompress to.
-fn pass_frame(input: &mut &[u8]) -> Result<usize, Fault> {
+struct Bounds {
+    /// How far back the frame may refer.
+    window_bytes: usize,
+    /// The most that its blocks can decompress to.
+    max_bytes: usize,
+}
+
+/// Moves `input` past one frame.
+fn pass_frame(input: &mut &[u8]) -> Result<Bounds, Fault> {
     require(take(input, MAGIC.len())? == MAGIC)?;
     let [flags] = take_array(input)?;
     let is_single_segment = flags & SINGLE_SEGMENT != 0;
-    require(is_single_segment || take_array(input)? <= [MAX_WINDOW])?;
+    let window_bytes = if is_single_segment { usize::MAX } else { window_bytes(take_array(input)?)? };
     let dictionary_id_bytes = [0, 1, 2, 4][usize::from(flags & 0b11)];
     let content_size_bytes = [usize::from(is_single_segment), 2, 4, 8][usize::from(flags >> 6)];
     take(input, dictionary_id_bytes + content_size_bytes)?;
@@ -77,5 +114,11 @@ fn pass_frame(input: &mut &[u8]) -> Result<usize, Fault> {
     if flags & HAS_CHECKSUM != 0 {
         take(input, size_of::<u32>())?;
     }
-    Ok(max_bytes)
+    Ok(Bounds { window_bytes, max_bytes })
+}
+
+/// A power of two from 1 KiB on, and some eighths of it.
+fn window_bytes([descriptor]: [u8; 1]) -> Result<usize, Fault> {
+    require(descriptor <= MAX_WINDOW)?;
+    Ok((8 + usize::from(descriptor & 0b111)) << (7 + (descriptor >> 3)))
 }

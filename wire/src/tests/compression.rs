@@ -1,6 +1,6 @@
 //! The variants of each codec that clients write, and the limit on what they expand to.
 
-use std::io::Write;
+use std::io::{BufReader, Read, Write};
 
 use lz4_flex::frame::{BlockMode, BlockSize, FrameEncoder, FrameInfo};
 use rand::{RngCore, SeedableRng};
@@ -116,6 +116,38 @@ fn a_zstd_window_is_capped_and_never_allocated() {
     assert_eq!(result, Ok(b"a".to_vec()));
     assert!(usage.peak_bytes < MIB as isize, "{usage:?}");
     assert_eq!(decompressed(Compression::Zstd, &frame(28)), Err(Fault::Malformed));
+}
+
+/// In blocks that fit the smallest window.
+fn zstd_frame(window_log: u32, has_size: bool, plain: &[u8]) -> Vec<u8> {
+    let mut encoder = zstd::Encoder::new(Vec::new(), 3).unwrap();
+    encoder.window_log(window_log).unwrap();
+    encoder.set_pledged_src_size(has_size.then_some(plain.len() as u64)).unwrap();
+    plain.chunks(1000).for_each(|block| encoder.write_all(block).and_then(|()| encoder.flush()).unwrap());
+    encoder.finish().unwrap()
+}
+
+#[test]
+fn a_zstd_frame_may_be_longer_than_its_window() {
+    for (window_log, plain) in [(10, plain()), (16, plain()), (22, plain().repeat(15))] {
+        let frames = [false, true].map(|has_size| zstd_frame(window_log, has_size, &plain)).concat();
+        assert!(decompressed(Compression::Zstd, &frames) == Ok(plain.repeat(2)), "window log {window_log}");
+    }
+}
+
+#[test]
+fn a_zstd_frame_that_refers_past_its_window_is_refused_as_by_a_consumer() {
+    const WINDOW_AT: usize = 5;
+    let noise = &plain()[200_000..][..500];
+    let plain = [noise, &[0; 10_000], noise, &[0; 10_000]].concat();
+    for has_size in [false, true] {
+        let frame = zstd_frame(14, has_size, &plain);
+        let narrowed = overwritten(&frame, WINDOW_AT, &[0]);
+        let mut consumer = zstd::Decoder::with_buffer(BufReader::with_capacity(100, &narrowed[..])).unwrap();
+        assert!(consumer.read_to_end(&mut Vec::new()).is_err());
+        assert!(decompressed(Compression::Zstd, &narrowed) == Err(Fault::Malformed));
+        assert!(decompressed(Compression::Zstd, &frame).unwrap() == plain);
+    }
 }
 
 #[test]
