@@ -70,9 +70,10 @@ fn encode_request(request: &DescribeConfigsRequest) -> Result<Vec<u8>> {
 }
 
 fn decode_request(bytes: &mut impl ByteBuf) -> Result<DescribeConfigsRequest> {
-    let mut padded = Vec::with_capacity(bytes.remaining() + 1);
-    padded.put(Buf::chain(bytes, &[0][..]));
-    Ok(DescribeConfigsRequest::decode(&mut Bytes::from(padded), 1)?.with_include_synonyms(false))
+    let mut padded = Bytes::from([&bytes.peek_bytes(0..bytes.remaining())[..], &[0]].concat());
+    let request = DescribeConfigsRequest::decode(&mut padded, 1)?;
+    bytes.advance(bytes.remaining() - padded.len());
+    Ok(request.with_include_synonyms(false))
 }
 
 fn encode_response(response: &DescribeConfigsResponse) -> Result<Vec<u8>> {

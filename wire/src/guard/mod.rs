@@ -42,8 +42,12 @@ pub(crate) fn decode<T: Decodable>(
     plan: &Plan,
     max_elements: usize,
 ) -> Result<T, Malformed> {
-    Walk::new(&body, max_elements).follow(plan)?;
-    T::decode(&mut body, version).map_err(|error| Malformed::BadField(error.to_string()))
+    let mut walk = Walk::new(&body, max_elements);
+    walk.follow(plan)?;
+    let ignored_bytes = walk.rest().len();
+    let message = T::decode(&mut body, version).map_err(|error| Malformed::BadField(error.to_string()))?;
+    debug_assert_eq!(body.len(), ignored_bytes, "the guard and the codec are out of step");
+    Ok(message)
 }
 
 /// A place in a message, and how many array elements lie before it.
@@ -60,6 +64,10 @@ impl<'a> Walk<'a> {
 
     pub(crate) fn rest(&self) -> &'a [u8] {
         self.rest
+    }
+
+    pub(crate) fn elements(&self) -> usize {
+        self.elements
     }
 
     pub(crate) fn follow(&mut self, plan: &Plan) -> Result<(), Malformed> {

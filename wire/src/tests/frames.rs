@@ -56,6 +56,14 @@ fn bytes_after_the_body_are_ignored() {
 }
 
 #[test]
+fn the_codec_stops_where_the_guard_does_in_every_version() {
+    for (api, version) in every_version() {
+        let frame = sample::request(api, version, 0);
+        assert_eq!(recode_request([&frame[..], b"more"].concat().into()), Ok(Some(frame)), "{:?} v{version}", api.key);
+    }
+}
+
+#[test]
 fn unknown_keys_and_versions_are_refused() {
     assert_eq!(refusal(Bytes::from_static(b"\x7f\0\0\0\0\0\0\x01\xff\xff")), Malformed::UnknownKey(0x7f00));
     for version in [i16::MIN, -1, 0, 2, 14, i16::MAX] {
