@@ -28,5 +28,7 @@ pub use founding::{create_log, refound, saved_machine};
 pub use group::{Group, Machine, NotLeader, Unreadable};
 pub use host::{Cargo, Courier, Host, Leadership, News, Options};
 pub use lead::Standing;
+#[cfg(feature = "fuzzing")]
+pub use link::fuzzing::{play_script, sample_scripts};
 pub use link::{Channel, Remote};
 pub use succession::Holding;

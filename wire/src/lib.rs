@@ -11,6 +11,8 @@ mod crc;
 pub mod describe_configs;
 pub mod fetch;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+pub mod fuzzing;
 mod guard;
 mod old_commit;
 pub mod request;

@@ -45,6 +45,13 @@ impl Head {
 }
 
 impl Request {
+    /// How many array elements the body has, which says what decoding it takes.
+    pub fn element_count(&self) -> Result<usize, Malformed> {
+        let mut walk = Walk::new(&self.body, MAX_ELEMENTS);
+        walk.follow(&Layout::find(self.head.key as i16, self.head.version)?.request)?;
+        Ok(walk.elements())
+    }
+
     /// The body. Its strings and records point into the frame, so whatever keeps one keeps the whole frame.
     pub fn decode<T: protocol::Request>(&self) -> Result<T, Malformed> {
         debug_assert_eq!(T::KEY, self.head.key as i16, "decoding {:?} as another API's request", self.head.key);

@@ -5,6 +5,8 @@
 
 mod channel;
 mod envelope;
+#[cfg(any(test, feature = "fuzzing"))]
+pub(crate) mod fuzzing;
 mod receiver;
 mod sender;
 #[cfg(test)]

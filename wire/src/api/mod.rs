@@ -70,8 +70,8 @@ pub struct Api {
     pub advertised_min: i16,
     pub(crate) request: Schema,
     pub(crate) response: Schema,
-    #[cfg(test)]
-    pub(crate) codec: crate::tests::Codec,
+    #[cfg(any(test, feature = "fuzzing"))]
+    pub(crate) codec: crate::fuzzing::Codec,
 }
 
 impl Api {
@@ -86,8 +86,8 @@ impl Api {
             advertised_min: min,
             request,
             response,
-            #[cfg(test)]
-            codec: crate::tests::Codec::of::<T>(),
+            #[cfg(any(test, feature = "fuzzing"))]
+            codec: crate::fuzzing::Codec::of::<T>(),
         }
     }
 

@@ -9,65 +9,14 @@ mod layouts;
 mod mutation;
 mod rewriting;
 mod rules;
-mod sample;
 
 use std::ops::ControlFlow;
 
 use bytes::Bytes;
 
-use crate::api::{Api, SERVED};
 use crate::batch::{self, Builder, Compression, HEADER_BYTES, Rules};
-use crate::request::{self, Malformed, Parsed};
-use crate::response::{self, ReplyTo};
-use crate::{ResponseError, client, crc32c, protocol};
-
-/// Takes frames of one API through the guard and the codec, and encodes what came out. No frame has a length prefix.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Codec {
-    request: fn(&request::Request) -> Result<Option<Bytes>, Malformed>,
-    response: fn(ReplyTo, Bytes) -> Result<Option<Bytes>, Malformed>,
-}
-
-impl Codec {
-    pub(crate) const fn of<T: protocol::Request>() -> Self {
-        Self {
-            request: |request| {
-                let (head, body) = (&request.head, request.decode::<T>()?);
-                let client_id = head.client_id.as_deref().unwrap_or_default();
-                let frame = client::encode_request(head.correlation_id, client_id, head.version, &body);
-                Ok(frame.ok().map(without_prefix))
-            },
-            response: |to, frame| {
-                let (correlation_id, body) = client::decode_response::<T>(to.version, frame)?;
-                Ok(response::encode(ReplyTo { correlation_id, ..to }, &body).ok().map(without_prefix))
-            },
-        }
-    }
-}
-
-fn recode_request(frame: Bytes) -> Result<Option<Bytes>, Malformed> {
-    match request::parse(frame)? {
-        Parsed::Request(request) => (api(request.head.key).codec.request)(&request),
-        Parsed::ApiVersionsTooNew { .. } => Ok(None),
-    }
-}
-
-fn recode_response(api: &Api, version: i16, frame: Bytes) -> Result<Option<Bytes>, Malformed> {
-    (api.codec.response)(ReplyTo { key: api.key, version, correlation_id: 0 }, frame)
-}
-
-fn api(key: crate::messages::ApiKey) -> &'static Api {
-    SERVED.iter().find(|api| api.key == key).unwrap()
-}
-
-fn every_version() -> impl Iterator<Item = (&'static Api, i16)> {
-    SERVED.iter().flat_map(|api| (api.min..=api.max).map(move |version| (api, version)))
-}
-
-fn without_prefix(frame: Bytes) -> Bytes {
-    assert_eq!(frame[..4], (frame.len() as i32 - 4).to_be_bytes());
-    frame.slice(4..)
-}
+use crate::fuzzing::{api, every_version, recode_request, recode_response, sample, without_prefix};
+use crate::{ResponseError, crc32c};
 
 const NOW: i64 = 1000;
 

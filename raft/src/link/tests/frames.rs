@@ -6,12 +6,11 @@ use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use quoll_io::store::Kind;
 use quoll_wire::crc32c;
-use raft::eraftpb::{Entry, Message, MessageType};
+use raft::eraftpb::{Entry, Message};
 
-use super::rig::{MOMENT, Rig, batch, frame, member, read};
 use crate::link::Topic::{self, *};
+use crate::link::fuzzing::rig::{MOMENT, Rig, append, append_of_every_kind, batch, frame, members, read};
 use crate::link::{Frame, MAX_NUMBER};
-use crate::membership::Membership;
 use crate::storage::to_raft;
 
 const TOPICS: [Topic; 11] = [
@@ -40,29 +39,6 @@ fn near(right: u64) -> u64 {
         8..12 => right + 1,
         _ => right,
     }
-}
-
-fn members(voters: &[u64], learners: &[u64]) -> Bytes {
-    let all = |ids: &[u64]| ids.iter().copied().map(member).collect();
-    quoll_io::encode(&Membership { voters: all(voters), learners: all(learners), ..Membership::default() }).into()
-}
-
-/// After entry 1 of term 1.
-fn append(payloads: impl IntoIterator<Item = (Kind, Bytes)>) -> Message {
-    let entry = |(index, (kind, payload))| Entry { index, term: 2, ..to_raft(kind, payload) };
-    let entries = (2..).zip(payloads).map(entry).collect();
-    let msg_type = MessageType::MsgAppend;
-    Message { msg_type, from: 2, to: 1, term: 2, index: 1, log_term: 1, commit: 1, entries, ..Message::default() }
-}
-
-fn append_of_every_kind(batch_bytes: usize) -> Message {
-    append([
-        (Kind::Noop, Bytes::new()),
-        (Kind::Batch, batch(Offset(0), batch_bytes)),
-        (Kind::Command, Bytes::from_static(b"do")),
-        (Kind::Membership, members(&[1, 2, 3], &[4])),
-        (Kind::Batch, batch(Offset(1), 10)),
-    ])
 }
 
 fn any_frame(rig: &Rig, from: u64) -> Bytes {

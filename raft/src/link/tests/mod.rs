@@ -2,4 +2,4 @@
 
 mod frames;
 mod progress;
-mod rig;
+mod scripts;

@@ -7,8 +7,8 @@ use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use raft::eraftpb::Message;
 
-use super::rig::{MOMENT, Rig, placement};
 use crate::link::Topic;
+use crate::link::fuzzing::rig::{MOMENT, Rig, placement};
 use crate::peers::MAX_APPENDS_IN_FLIGHT;
 
 async fn assert_catches_up(rig: &Rig) {

@@ -11,7 +11,7 @@ use crate::messages::ApiKey;
 /// Every struct gets each tag below this that its layout lacks, which shows up any tag that only the codec knows.
 const PROBED_TAGS: u32 = 6;
 
-pub(super) fn request_header(key: ApiKey, version: i16) -> Vec<u8> {
+pub(crate) fn request_header(key: ApiKey, version: i16) -> Vec<u8> {
     let mut out = Vec::new();
     out.put_i16(key as i16);
     out.put_i16(version);
@@ -23,11 +23,11 @@ pub(super) fn request_header(key: ApiKey, version: i16) -> Vec<u8> {
     out
 }
 
-pub(super) fn request(api: &Api, version: i16, seed: u64) -> Bytes {
+pub fn request(api: &Api, version: i16, seed: u64) -> Bytes {
     Sampler::new(api, version, seed).message(request_header(api.key, version), api.request)
 }
 
-pub(super) fn response(api: &Api, version: i16, seed: u64) -> Bytes {
+pub fn response(api: &Api, version: i16, seed: u64) -> Bytes {
     let mut header = 77i32.to_be_bytes().to_vec();
     if api::is_flexible(api.key, version) && api.key != ApiKey::ApiVersions {
         header.put_u8(0);
@@ -35,7 +35,7 @@ pub(super) fn response(api: &Api, version: i16, seed: u64) -> Bytes {
     Sampler::new(api, version, seed).message(header, api.response)
 }
 
-pub(super) fn put_varint(out: &mut Vec<u8>, value: usize) {
+pub(crate) fn put_varint(out: &mut Vec<u8>, value: usize) {
     if value < 0x80 {
         out.push(value as u8);
     } else {
