@@ -62,7 +62,8 @@ def main():
     cluster = Cluster(SCRATCH, folder, history, max(0, arguments.seconds))
     # The nodes' logs have the time of day, and the history has the monotonic clock.
     (folder / "clock").write_text(f"Unix time {time.time():.3f} is monotonic time {time.monotonic():.3f}\n")
-    print(f"Seed {arguments.seed}, with data on {cluster.nodes[1].disk.kind}", flush=True)
+    disks = "ext4" if all(node.disk.is_ext4 for node in cluster) else "tmpfs, as no loop device can be mounted"
+    print(f"Seed {arguments.seed}, with data on {disks}", flush=True)
 
     problems = conduct(cluster, Workload(history, folder), history, arguments)
     history.read_on()

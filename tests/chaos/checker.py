@@ -78,10 +78,10 @@ def nothing_is_doubled(facts):
 
 @rule
 def nothing_is_moved(facts):
-    places = {stored.record: place(stored) for stored in facts.log.values()}
+    kept = {stored.record: stored for stored in facts.log.values()}
     for event in facts.of("ack", "read"):
-        if places.get(event.record, place(event)) != place(event):
-            yield f"{event.who} had {at(event)}, which is now at {places[event.record]}"
+        if place(stored := kept.get(event.record, event)) != place(event):
+            yield f"{event.who} had {at(event)}, which is now at {stored.partition}@{stored.offset}"
 
 
 @rule

@@ -70,7 +70,7 @@ class Damage:
     @contextlib.contextmanager
     def _block(self):
         # A dirty page could make the node's own direct writes to the file fail.
-        file = os.open(self.path, os.O_RDWR | os.O_DIRECT | os.O_DSYNC)
+        file = os.open(self.path, os.O_RDWR | os.O_DSYNC | (os.O_DIRECT if self.node.disk.is_ext4 else 0))
         try:
             with mmap.mmap(-1, BLOCK) as block:
                 os.preadv(file, [block], self.block_start)

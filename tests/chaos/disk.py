@@ -20,10 +20,10 @@ class Disk:
         execute("mkfs.ext4", "-q", "-m", 0, "-b", BLOCK, image)
         try:
             execute("mount", "-o", "loop,noinit_itable", image, root)
-            self.kind = "ext4"
+            self.is_ext4 = True
         except Failure:
             execute("mount", "-t", "tmpfs", "-o", f"size={size_bytes}", "chaos", root)
-            self.kind = "tmpfs, as no loop device can be mounted"
+            self.is_ext4 = False
 
     def free_bytes(self):
         space = os.statvfs(self.root)
