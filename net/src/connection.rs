@@ -3,7 +3,7 @@
 //! Requests take effect in order, and replies leave in order. Produce requests overlap, so that a connection's batches
 //! can share a flush. Any other request waits until all before it are answered, and holds back all after it.
 //!
-//! A client that stops sending or reading in the middle of a frame holds memory. It is closed once others need that.
+//! A client that stops reading in the middle of a reply holds memory. It is closed once others need that.
 
 use std::cell::{Cell, RefCell};
 use std::collections::VecDeque;
@@ -18,24 +18,26 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture, ready, select};
 use quoll_io::Signal;
-use quoll_io::runtime::Runtime;
-use quoll_shards::{Budget, Grant, Shard};
+use quoll_io::runtime::{Runtime, Stream};
+use quoll_shards::{Grant, Shard};
 use quoll_wire::messages::ApiKey;
 use quoll_wire::request::{self, Parsed, Request};
 
-use crate::api::{self, Client, Hangup, Reply};
-use crate::frames::{FrameReader, READ_BYTES, write_chunks};
+use crate::api::{self, Client, Hangup, Held, Reply};
+use crate::frames::write_chunks;
+use crate::inflow::{Inflow, REQUEST_OVERHEAD_BYTES};
 use crate::node::Endpoint;
+use crate::pace::{CHECK_PACE_EVERY, Pace};
 use crate::peer;
 
 /// Unanswered requests on one connection. Past this it is not read.
 const MAX_PIPELINE: usize = 256;
-/// What a request costs beyond its bytes.
-const REQUEST_OVERHEAD_BYTES: usize = 1024;
-const LARGE_REQUEST_BYTES: usize = 2 << 20;
-/// A client is slow if it moves fewer bytes than this from one check to the next.
-const SLOW_BYTES: usize = 16 << 10;
-const CHECK_PACE_EVERY: Duration = Duration::from_secs(1);
+/// What an element of an array takes when it is decoded, together with its part of the reply.
+const BYTES_PER_ELEMENT: usize = 256;
+const UNCOUNTED_ELEMENTS: usize = 8;
+const MANY_ELEMENTS: usize = 4096;
+/// More than a socket takes in while nobody reads it, with the usual settings.
+const CLIENT_BUFFER_BYTES: usize = 256 << 10;
 /// A client that has closed its side may still be reading, so its fetch has this long to be answered.
 const LAST_FETCH_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -49,6 +51,7 @@ struct Connection<R: Runtime> {
     /// Includes those that are being written.
     unanswered: Cell<usize>,
     answered: Signal,
+    written_bytes: Cell<usize>,
     /// Whether a request has been read, and waits for those before it to be answered.
     is_held_back: Cell<bool>,
 }
@@ -66,11 +69,12 @@ pub(crate) async fn serve<R: Runtime>(
         reply_queued: Signal::default(),
         unanswered: Cell::new(0),
         answered: Signal::default(),
+        written_bytes: Cell::new(0),
         is_held_back: Cell::new(false),
     };
-    let (mut frames, mut wanted_shard) = (FrameReader::default(), None);
+    let (mut inflow, mut wanted_shard) = (Inflow::new(&connection.client.shard, &connection.stream), None);
     let read = async {
-        let hangup = connection.read_requests(&mut frames).await.map(|wanted| wanted_shard = wanted).err();
+        let hangup = connection.read_requests(&mut inflow).await.map(|wanted| wanted_shard = wanted).err();
         // What came before the end is still answered.
         connection.until_fewer_unanswered_than(1).await;
         hangup
@@ -79,15 +83,16 @@ pub(crate) async fn serve<R: Runtime>(
         Either::Left((hangup, _)) => hangup,
         Either::Right((hangup, _)) => Some(hangup),
     };
+    let frames = inflow.into_frames();
     if let Some(wanted) = wanted_shard {
-        return peer::accept(&connection.client.shard, connection.stream, frames, peer, wanted).await;
+        return Box::pin(peer::accept(&connection.client.shard, connection.stream, frames, peer, wanted)).await;
     }
     match hangup {
         None | Some(Hangup::NotReady) => {}
         Some(Hangup::Io(error)) if error.kind() != io::ErrorKind::InvalidData => {}
         Some(reason) => tracing::info!("closed the connection from {peer}: {reason}"),
     }
-    drop(connection.stream);
+    drop((connection.stream, frames));
     // Their writes go on, and count against the budget until they end.
     for reply in connection.replies.into_inner() {
         reply.await.ok();
@@ -96,30 +101,25 @@ pub(crate) async fn serve<R: Runtime>(
 
 impl<R: Runtime> Connection<R> {
     /// If the client turns out to be another node, returns the shard that it wants.
-    async fn read_requests(&self, frames: &mut FrameReader) -> Result<Option<usize>, Hangup> {
-        let shard = &self.client.shard;
+    async fn read_requests(&self, inflow: &mut Inflow<'_, R>) -> Result<Option<usize>, Hangup> {
         loop {
             self.until_fewer_unanswered_than(MAX_PIPELINE).await;
-            let next = frames.next_len(&self.stream, shard.settings().socket_request_max_bytes);
-            let idle_deadline = R::now() + shard.settings().connections_max_idle;
-            let Some(len) = R::before(idle_deadline, next).await.transpose()?.flatten() else { return Ok(None) };
+            let Some(len) = inflow.next_len().await? else { return Ok(None) };
+            let (frame, memory) = inflow.frame(len).await?;
             if len == peer::SWITCH_BYTES && self.client.may_be_peer() {
-                // It takes no budget: the writes that hold that may be waiting for this very link.
-                let frame = self.read_body(frames, len, None).await?;
                 return Ok(Some(peer::wanted_shard(&frame).ok_or(io::Error::from(io::ErrorKind::InvalidData))?));
             }
-            let (frame, memory) = self.receive(frames, len).await?;
-
             let reply = match request::parse(frame)? {
                 Parsed::ApiVersionsTooNew { correlation_id } => {
+                    self.until_all_are_answered().await;
                     ready(api::refuse_api_versions(correlation_id)).boxed_local()
                 }
                 Parsed::Request(request) if request.head.key == ApiKey::Produce => {
-                    self.client.admit(&request).await?;
-                    shard.await_turn(len).await;
-                    api::produce::start(&self.client, &request, memory).await?.boxed_local()
+                    self.produce(request, memory).await?
                 }
-                Parsed::Request(request) => ready(Ok(self.answer_alone(request, memory, frames).await?)).boxed_local(),
+                Parsed::Request(request) => {
+                    ready(Ok(Box::pin(self.answer_alone(request, memory, inflow)).await?)).boxed_local()
+                }
             };
             self.replies.borrow_mut().push_back(reply);
             self.unanswered.update(|count| count + 1);
@@ -128,44 +128,36 @@ impl<R: Runtime> Connection<R> {
         }
     }
 
-    async fn receive(&self, frames: &mut FrameReader, len: usize) -> Result<(Bytes, Grant), Hangup> {
-        let (shard, cost) = (&self.client.shard, len + REQUEST_OVERHEAD_BYTES);
-        if len <= READ_BYTES {
-            let frame = self.read_body(frames, len, None).await?;
-            return Ok((frame, shard.small_requests.take(cost).await));
-        }
-        let budget = if len > LARGE_REQUEST_BYTES { &shard.large_requests } else { &shard.requests };
-        let memory = budget.take(cost).await;
-        Ok((self.read_body(frames, len, Some(budget)).await?, memory))
-    }
-
-    async fn read_body(&self, frames: &mut FrameReader, len: usize, held: Option<&Budget>) -> Result<Bytes, Hangup> {
-        let mut silence = Duration::ZERO;
-        loop {
-            let before = frames.buffered();
-            if let Some(frame) = R::before(R::now() + CHECK_PACE_EVERY, frames.body(&self.stream, len)).await {
-                return Ok(frame?);
-            }
-            if self.has_stalled(frames.buffered() - before, &mut silence, held.is_some_and(Budget::is_awaited)) {
-                return Err(Hangup::Stalled("request"));
-            }
-        }
-    }
-
-    async fn answer_alone(&self, request: Request, memory: Grant, frames: &mut FrameReader) -> Result<Reply, Hangup> {
+    async fn produce(&self, request: Request, memory: Option<Grant>) -> Result<PendingReply, Hangup> {
+        let shard = &self.client.shard;
         self.client.admit(&request).await?;
-        self.is_held_back.set(true);
-        self.until_fewer_unanswered_than(1).await;
-        self.is_held_back.set(false);
+        let memory = match memory {
+            Some(memory) => memory,
+            None => shard.shares.small_requests.take(request.frame_bytes + REQUEST_OVERHEAD_BYTES).await,
+        };
+        let elements = self.room_for_elements(&request).await?;
+        shard.await_turn(request.frame_bytes).await;
+        Ok(Box::pin(api::produce::start(&self.client, &request, memory, elements)).await?.boxed_local())
+    }
+
+    async fn answer_alone(
+        &self,
+        request: Request,
+        frame: Option<Grant>,
+        inflow: &mut Inflow<'_, R>,
+    ) -> Result<Reply, Hangup> {
+        self.client.admit(&request).await?;
+        self.until_all_are_answered().await;
+        let held = Held { frame, elements: self.room_for_elements(&request).await? };
+        self.client.reads_replies.update(|reads| reads || self.has_read_replies());
 
         let key = request.head.key;
-        let answer = Box::pin(api::answer(&self.client, request));
+        let answer = Box::pin(api::answer(&self.client, request, held));
         if !matches!(key, ApiKey::Fetch | ApiKey::JoinGroup | ApiKey::SyncGroup) {
             return answer.await;
         }
-        // These may wait for minutes. They must not keep producers waiting for memory, nor outlive their client.
-        drop(memory);
-        match select(answer, pin!(frames.until_closed(&self.stream))).await {
+        // These may wait for minutes, and must not outlive their client.
+        match select(answer, pin!(inflow.until_closed())).await {
             Either::Left((reply, _)) => reply,
             Either::Right((_, answer)) => {
                 let reply = R::before(R::now() + LAST_FETCH_TIMEOUT, answer).await;
@@ -174,14 +166,30 @@ impl<R: Runtime> Connection<R> {
         }
     }
 
+    fn has_read_replies(&self) -> bool {
+        let beyond_buffer = self.written_bytes.get().checked_sub(CLIENT_BUFFER_BYTES);
+        beyond_buffer.is_some_and(|bytes| bytes > self.stream.undelivered_bytes())
+    }
+
+    async fn room_for_elements(&self, request: &Request) -> Result<Option<Grant>, Hangup> {
+        let (shares, count) = (&self.client.shard.shares, request.element_count()?);
+        let budget = match count {
+            ..=UNCOUNTED_ELEMENTS => return Ok(None),
+            ..MANY_ELEMENTS => &shares.elements,
+            _ => &shares.many_elements,
+        };
+        Ok(Some(budget.take(count * BYTES_PER_ELEMENT).await))
+    }
+
     async fn write_replies(&self) -> Hangup {
-        let (mut chunks, mut written) = (VecDeque::new(), Vec::new());
         loop {
             let Some(first) = self.replies.borrow_mut().pop_front() else {
+                self.replies.take();
                 self.reply_queued.wait().await;
                 continue;
             };
             let (mut next, mut hangup) = (Some(first.await), None);
+            let (mut chunks, mut written) = (VecDeque::new(), Vec::new());
             while let Some(result) = next.take() {
                 match result {
                     Ok(mut reply) => {
@@ -192,37 +200,38 @@ impl<R: Runtime> Connection<R> {
                     Err(reason) => hangup = Some(reason),
                 }
             }
-            if let Some(hangup) = hangup.or(self.send(&mut chunks).await.err()) {
+            if let Some(hangup) = hangup.or(self.send(&mut chunks, &written).await.err()) {
                 return hangup;
             }
             self.unanswered.update(|count| count - written.len());
-            written.clear();
             self.answered.raise();
         }
     }
 
-    async fn send(&self, chunks: &mut VecDeque<Bytes>) -> Result<(), Hangup> {
+    async fn send(&self, chunks: &mut VecDeque<Bytes>, replies: &[Reply]) -> Result<(), Hangup> {
         let unsent = |chunks: &VecDeque<Bytes>| chunks.iter().map(Bytes::len).sum::<usize>();
-        let (shard, mut silence) = (&self.client.shard, Duration::ZERO);
+        let mut pace = Pace::new(self.client.shard.settings());
+        self.written_bytes.update(|bytes| bytes + unsent(chunks));
         loop {
             let before = unsent(chunks);
             if let Some(sent) = R::before(R::now() + CHECK_PACE_EVERY, write_chunks(&self.stream, chunks)).await {
                 return Ok(sent?);
             }
-            let holds_requests = self.is_held_back.get() || !self.replies.borrow().is_empty();
-            let budgets = [&shard.small_requests, &shard.requests, &shard.large_requests];
-            let is_in_the_way =
-                shard.replies.is_low() || (holds_requests && budgets.iter().any(|budget| budget.is_awaited()));
-            if self.has_stalled(before - unsent(chunks), &mut silence, is_in_the_way) {
+            if pace.has_stalled(before - unsent(chunks), self.is_in_the_way(replies)) {
                 return Err(Hangup::Stalled("reply"));
             }
         }
     }
 
-    /// Judges the bytes that a client has moved since the last check. `silence` is how long it has moved none.
-    fn has_stalled(&self, bytes: usize, silence: &mut Duration, is_in_the_way: bool) -> bool {
-        *silence = if bytes == 0 { *silence + CHECK_PACE_EVERY } else { Duration::ZERO };
-        *silence > self.client.shard.settings().connections_max_idle || (is_in_the_way && bytes < SLOW_BYTES)
+    /// Whether others need the memory that is held until these replies are sent.
+    fn is_in_the_way(&self, replies: &[Reply]) -> bool {
+        let budget = self.client.reply_budget();
+        let holds_replies = replies.iter().any(|reply| reply.memory.is_some());
+        let holds_requests = self.is_held_back.get()
+            || !self.replies.borrow().is_empty()
+            || replies.iter().any(|reply| reply.request.is_any());
+        (holds_replies && (budget.is_low() || budget.is_awaited()))
+            || (holds_requests && self.client.shard.shares.are_requests_crowded())
     }
 
     fn next_if_ready(&self) -> Option<Result<Reply, Hangup>> {
@@ -230,6 +239,12 @@ impl<R: Runtime> Connection<R> {
         let reply = replies.front_mut()?.now_or_never()?;
         replies.pop_front();
         Some(reply)
+    }
+
+    async fn until_all_are_answered(&self) {
+        self.is_held_back.set(true);
+        self.until_fewer_unanswered_than(1).await;
+        self.is_held_back.set(false);
     }
 
     async fn until_fewer_unanswered_than(&self, limit: usize) {

@@ -15,9 +15,17 @@ const MAX_SLICES: usize = 1024;
 /// Holds a buffer only while bytes are waiting in it, so an idle connection costs none.
 ///
 /// All reads can be dropped unfinished and repeated without losing bytes.
-#[derive(Default)]
 pub struct FrameReader {
     buffer: BytesMut,
+    /// Of the allocation that `buffer` is the end of.
+    held_bytes: usize,
+    read_ahead_bytes: usize,
+}
+
+impl Default for FrameReader {
+    fn default() -> Self {
+        Self { buffer: BytesMut::new(), held_bytes: 0, read_ahead_bytes: READ_BYTES }
+    }
 }
 
 impl FrameReader {
@@ -34,7 +42,7 @@ impl FrameReader {
                     )),
                 };
             }
-            if self.fill(stream, READ_BYTES).await? == 0 {
+            if self.fill(stream, self.read_ahead_bytes).await? == 0 {
                 return if self.buffer.is_empty() { Ok(None) } else { Err(io::ErrorKind::UnexpectedEof.into()) };
             }
         }
@@ -45,7 +53,7 @@ impl FrameReader {
         let end = PREFIX_BYTES + len;
         while self.buffer.len() < end {
             // Room for the next prefix too, so that a run of large frames is read in place.
-            let wanted = (end + PREFIX_BYTES).max(READ_BYTES);
+            let wanted = (end + PREFIX_BYTES).max(self.read_ahead_bytes);
             if self.buffer.capacity() < end {
                 self.move_to_buffer_of(wanted);
             }
@@ -55,7 +63,7 @@ impl FrameReader {
         }
         self.buffer.advance(PREFIX_BYTES);
         let frame = self.buffer.split_to(len).freeze();
-        if len > READ_BYTES {
+        if len > READ_BYTES || self.buffer.is_empty() {
             // The first bytes of the next frame would keep all of this one in memory.
             self.move_to_buffer_of(self.buffer.len());
         }
@@ -67,10 +75,24 @@ impl FrameReader {
         self.buffer.len()
     }
 
+    /// How much of the next frame, whose length is `len`, is still to be read.
+    pub(crate) fn missing_bytes(&self, len: usize) -> usize {
+        (PREFIX_BYTES + len).saturating_sub(self.buffer.len())
+    }
+
+    pub(crate) fn held_bytes(&self) -> usize {
+        self.held_bytes
+    }
+
+    /// From now on, a buffer is larger than `bytes` only if a frame needs that.
+    pub(crate) fn limit_read_ahead(&mut self, bytes: usize) {
+        self.read_ahead_bytes = bytes;
+    }
+
     /// Reads ahead until the peer has closed. Never returns if too much comes before that.
     pub(crate) async fn until_closed(&mut self, stream: &impl Stream) {
-        while self.buffer.len() < READ_BYTES {
-            if !matches!(self.fill(stream, READ_BYTES).await, Ok(1..)) {
+        while self.buffer.len() < self.read_ahead_bytes {
+            if !matches!(self.fill(stream, self.read_ahead_bytes).await, Ok(1..)) {
                 return;
             }
         }
@@ -89,8 +111,9 @@ impl FrameReader {
                 self.move_to_buffer_of(capacity);
             }
             let read = stream.poll_read(context, &mut self.buffer);
-            if self.buffer.is_empty() {
-                self.buffer = BytesMut::new();
+            // A frame keeps its whole buffer, so one that is mostly unused is given up.
+            if self.buffer.is_empty() || (self.held_bytes == READ_BYTES && self.buffer.len() < READ_BYTES / 2) {
+                self.move_to_buffer_of(self.buffer.len());
             }
             read
         })
@@ -100,7 +123,7 @@ impl FrameReader {
     fn move_to_buffer_of(&mut self, capacity: usize) {
         let mut buffer = BytesMut::with_capacity(capacity);
         buffer.extend_from_slice(&self.buffer);
-        self.buffer = buffer;
+        (self.buffer, self.held_bytes) = (buffer, capacity);
     }
 }
 

@@ -5,8 +5,10 @@ mod api;
 pub mod client;
 mod connection;
 pub mod frames;
+mod inflow;
 mod listener;
 mod node;
+mod pace;
 mod peer;
 
 pub use node::{Endpoint, Node, StartError};

@@ -1,5 +1,6 @@
 //! Accepts connections on shard 0, and gives each to the shard that has the fewest.
 
+use std::cell::Cell;
 use std::io;
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
@@ -8,7 +9,7 @@ use std::time::Duration;
 
 use quoll_core::settings::Address;
 use quoll_io::runtime::{Instant, Listener, Runtime};
-use quoll_shards::Shard;
+use quoll_shards::{Resources, Shard};
 
 use crate::addresses::Addresses;
 use crate::connection;
@@ -18,7 +19,9 @@ use crate::node::Endpoint;
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 /// For each shard, beyond `max.connections`, so that clients cannot lock other nodes out.
-const CONTROLLER_CONNECTIONS: usize = 16;
+const PEER_CONNECTIONS: usize = 16;
+/// As in Kafka, the rate of new connections is measured over this.
+const RATE_WINDOW: Duration = Duration::from_secs(1);
 /// The kernel takes a process's rings apart after it has ended, and until then they keep its listeners open.
 const PORT_RELEASE_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -52,12 +55,17 @@ pub(crate) struct Acceptor<R: Runtime> {
     /// One for each shard. Every open connection holds a clone of its shard's.
     tallies: Vec<Arc<()>>,
     addresses: Addresses,
+    limit: usize,
+    /// When the connections so far would have come, at the highest rate that is allowed.
+    paid_until: Cell<Instant>,
 }
 
 impl<R: Runtime> Acceptor<R> {
-    pub(crate) async fn new(shard: Rc<Shard<R>>) -> Rc<Self> {
+    pub(crate) async fn new(shard: Rc<Shard<R>>, resources: &Resources) -> Rc<Self> {
         let addresses = Addresses::new::<R>(&shard.settings().connections_per_address).await;
-        Rc::new(Self { tallies: (0..shard.shard_count()).map(|_| Arc::new(())).collect(), shard, addresses })
+        let tallies = (0..shard.shard_count()).map(|_| Arc::new(())).collect();
+        let limit = shard.settings().max_connections.min(resources.connections);
+        Rc::new(Self { shard, tallies, addresses, limit, paid_until: Cell::default() })
     }
 
     pub(crate) async fn accept_forever(self: Rc<Self>, listener: R::Listener, endpoint: Endpoint) {
@@ -80,11 +88,14 @@ impl<R: Runtime> Acceptor<R> {
     }
 
     async fn hand_over(&self, socket: R::Socket, peer: SocketAddr, endpoint: Arc<Endpoint>) -> io::Result<()> {
+        let is_for_peers = self.is_for_peers(&endpoint);
+        if !is_for_peers {
+            self.keep_to_rate().await;
+        }
         let connections = |shard: &usize| Arc::strong_count(&self.tallies[*shard]) - 1;
-        let limit = self.shard.settings().max_connections;
-        let extra = if endpoint.is_controller { CONTROLLER_CONNECTIONS * self.tallies.len() } else { 0 };
+        let (limit, extra) = (self.limit, if is_for_peers { PEER_CONNECTIONS * self.tallies.len() } else { 0 });
         if (0..self.tallies.len()).map(|shard| connections(&shard)).sum::<usize>() >= limit + extra {
-            let reason = format!("{limit} are open, which is all that max.connections and `ulimit -n` allow");
+            let reason = format!("{limit} are open, which is all that max.connections, memory and `ulimit -n` allow");
             return Err(io::Error::other(reason));
         }
         let emptiest = (0..self.tallies.len()).min_by_key(connections).unwrap_or(0);
@@ -95,5 +106,20 @@ impl<R: Runtime> Acceptor<R> {
         };
         self.shard.run_on(emptiest, |shard| R::spawn(serve(shard.clone()))).await;
         Ok(())
+    }
+
+    /// As in Kafka, the brokers' listener counts as theirs alone if clients have another.
+    fn is_for_peers(&self, endpoint: &Endpoint) -> bool {
+        let settings = self.shard.settings();
+        let is_not_alone = settings.listeners.iter().filter(|listener| !listener.is_controller).count() > 1;
+        endpoint.is_controller || (is_not_alone && endpoint.name == settings.inter_broker_listener)
+    }
+
+    async fn keep_to_rate(&self) {
+        let (now, cost) = (R::now(), RATE_WINDOW / self.shard.settings().connections_per_second.max(1));
+        self.paid_until.update(|until| until.max(now) + cost);
+        if self.paid_until.get() > now + RATE_WINDOW {
+            R::sleep(self.paid_until.get() - now - RATE_WINDOW).await;
+        }
     }
 }

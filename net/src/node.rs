@@ -65,7 +65,7 @@ impl<R: Runtime> Node<R> {
         let transport = Sockets::<R>::new(settings.socket_request_max_bytes);
         let describe = |folder| describe(&settings, &endpoints, folder);
         let shard = Shard::start(settings.clone(), resources, transport, describe).await?;
-        let acceptor = Acceptor::new(shard.clone()).await;
+        let acceptor = Acceptor::new(shard.clone(), resources).await;
         for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
             R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));
         }

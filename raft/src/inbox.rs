@@ -52,12 +52,11 @@ impl<R: Runtime> Replica<R> {
             {
                 Err(malformed("an answer about entries that were never sent"))
             }
-            Topic::Heartbeat | Topic::Sleep if message.commit > log.last_index() => {
-                let (name, last, acknowledged) = (self.log().descriptor().name, log.last_index(), message.commit);
+            Topic::Heartbeat | Topic::Sleep if self.has_lost_acknowledged(message) => {
+                let (name, acknowledged) = (self.log().descriptor().name, message.index);
                 tracing::error!(
                     name: "lost writes",
-                    "the log of {name} ends at entry {last}, but this node had acknowledged entry {acknowledged}, \
-                     so the disk has lost writes"
+                    "the log of {name} lacks entry {acknowledged}, which this node had acknowledged, so the disk has lost writes"
                 );
                 self.fall_under_doubt();
                 Ok(false)
@@ -65,6 +64,14 @@ impl<R: Runtime> Replica<R> {
             Topic::TakeOver => Ok(self.is_flushed() && !self.host.is_retiring.get()),
             _ => Ok(true),
         }
+    }
+
+    /// A log that has lost an overwrite is long enough, but has an older entry in that place.
+    fn has_lost_acknowledged(&self, heartbeat: &Message) -> bool {
+        let log = &self.node.raft.raft_log;
+        let can_compare = heartbeat.log_term != 0 && heartbeat.index > log.committed;
+        heartbeat.index.max(heartbeat.commit) > log.last_index()
+            || (can_compare && !log.match_term(heartbeat.index, heartbeat.log_term))
     }
 
     fn takes_back_acknowledgement(&self, answer: &Message) -> bool {

@@ -121,7 +121,7 @@ impl<R: Runtime> Replica<R> {
     }
 
     /// What cannot be sent is dropped. The link's failure makes both sides start over.
-    pub(crate) fn send_as(&self, topic: Topic, message: Message) {
+    pub(crate) fn send_as(&self, topic: Topic, mut message: Message) {
         let Some(peer @ Peer { link: Some(link), .. }) = self.peer(message.to) else { return };
         if matches!(message.msg_type, MessageType::MsgRequestVote | MessageType::MsgRequestVoteResponse)
             && !message.reject
@@ -129,10 +129,25 @@ impl<R: Runtime> Replica<R> {
             let candidate = if topic == Topic::Vote { message.from } else { message.to };
             tracing::debug!(node = self.me.node.0, replica = message.from, term = message.term, candidate, "voted");
         }
+        if matches!(topic, Topic::Heartbeat | Topic::Sleep) {
+            self.recall_acknowledgement(&mut message);
+        }
         tracing::trace!(name: "message", group = self.placement.group.0, to = message.to, ?topic, "sent");
         let label = Label { term: Term(message.term), ..self.label_for(&peer.member) };
         let (envelope, batches) = Envelope::pack(label, topic, message);
         link.send(envelope, &batches);
+    }
+
+    /// Tells the follower the last entry that it has acknowledged, by which it notices if its disk has lost that.
+    fn recall_acknowledgement(&self, heartbeat: &mut Message) {
+        let raft = &self.node.raft;
+        let is_current = self.term_as_leader() == Some(Term(heartbeat.term));
+        heartbeat.index = raft.prs().get(heartbeat.to).filter(|_| is_current).map_or(0, |progress| progress.matched);
+        heartbeat.log_term = raft.raft_log.term(heartbeat.index).unwrap_or(0);
+        if heartbeat.log_term == 0 {
+            // It cannot check that its entries are the ones that were committed.
+            heartbeat.commit = 0;
+        }
     }
 
     pub(crate) fn label_for(&self, to: &Member) -> Label {

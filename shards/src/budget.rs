@@ -3,15 +3,16 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use async_lock::Semaphore;
 use event_listener::Event;
+
+use crate::turns::{Order, Turns};
 
 pub struct Budget {
     limit: usize,
     used: Cell<usize>,
     released: Event,
     /// Held by the taker that is next, so that a run of small ones cannot keep a large one waiting for ever.
-    turn: Semaphore,
+    turns: Turns,
 }
 
 /// Gives its share back when it is dropped.
@@ -22,28 +23,32 @@ pub struct Grant {
 
 impl Budget {
     pub fn new(limit: usize) -> Rc<Self> {
-        Rc::new(Self { limit, used: Cell::new(0), released: Event::new(), turn: Semaphore::new(1) })
+        Self::in_order(limit, Order::OldestFirst)
+    }
+
+    pub(crate) fn in_order(limit: usize, order: Order) -> Rc<Self> {
+        Rc::new(Self { limit, used: Cell::new(0), released: Event::new(), turns: Turns::new(order) })
     }
 
     /// Waits for room. More than the whole budget is granted once nothing else is.
     pub async fn take(self: &Rc<Self>, amount: usize) -> Grant {
-        let _turn = self.turn.acquire().await;
+        let _turn = self.turns.take().await;
         quoll_io::until(&self.released, || amount <= self.free() || self.used.get() == 0).await;
         self.grant(amount)
     }
 
     pub fn try_take(self: &Rc<Self>, amount: usize) -> Option<Grant> {
-        (amount <= self.free()).then(|| self.grant(amount))
+        (amount <= self.spare()).then(|| self.grant(amount))
     }
 
     /// Leaves half of what is free for those who come next.
     pub fn take_up_to(self: &Rc<Self>, amount: usize) -> Grant {
-        self.grant(amount.min(self.free() / 2))
+        self.grant(amount.min(self.spare() / 2))
     }
 
     /// Whether a taker is waiting for room.
     pub fn is_awaited(&self) -> bool {
-        self.turn.try_acquire().is_none()
+        self.turns.is_taken()
     }
 
     /// Whether [`Self::take_up_to`] has little left to give.
@@ -51,8 +56,13 @@ impl Budget {
         self.free() < self.limit / 8
     }
 
-    pub(crate) fn free(&self) -> usize {
+    pub fn free(&self) -> usize {
         self.limit.saturating_sub(self.used.get())
+    }
+
+    /// What can be had without passing a taker that waits.
+    fn spare(&self) -> usize {
+        if self.is_awaited() { 0 } else { self.free() }
     }
 
     fn grant(self: &Rc<Self>, amount: usize) -> Grant {
@@ -64,6 +74,20 @@ impl Budget {
 impl Grant {
     pub fn amount(&self) -> usize {
         self.amount
+    }
+
+    /// Moves the whole amount to a new grant.
+    pub fn split_off(&mut self) -> Self {
+        Self { budget: self.budget.clone(), amount: std::mem::take(&mut self.amount) }
+    }
+
+    /// Like [`Self::resize`], but only if there is room.
+    pub fn try_resize(&mut self, amount: usize) -> bool {
+        let fits = amount <= self.amount || amount - self.amount <= self.budget.spare();
+        if fits {
+            self.resize(amount);
+        }
+        fits
     }
 
     /// Records what is really in use, even if that overdraws the budget.
@@ -108,7 +132,8 @@ mod tests {
         assert!(!budget.is_awaited());
         let mut large = Box::pin(budget.take(10));
         assert!(large.as_mut().now_or_never().is_none() && budget.is_awaited());
-        assert!(budget.take(1).now_or_never().is_none());
+        assert!(budget.take(1).now_or_never().is_none() && budget.try_take(1).is_none());
+        assert_eq!(budget.take_up_to(1).amount(), 0);
         drop(first);
         assert!(large.now_or_never().is_some());
     }

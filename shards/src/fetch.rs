@@ -46,14 +46,17 @@ impl Room {
 
 impl<R: Runtime> Shard<R> {
     /// Reads the partitions in order. Their marks are told what they have now, and what they get from then on.
+    ///
+    /// Each shard reads up to `shard_bytes`, and up to `max_bytes` of it all are kept.
     pub async fn fetch(
         self: &Rc<Self>,
         wanted: Vec<(Result<Target, ResponseError>, Watched)>,
         reader: Reader,
         max_bytes: usize,
+        shard_bytes: usize,
     ) -> Vec<Result<Fetched, ResponseError>> {
         let read = async move |shard: Rc<Self>, wanted: Vec<(_, (Wanted, _))>| {
-            let mut room = Room { bytes: max_bytes, is_empty: true };
+            let mut room = Room { bytes: shard_bytes.min(max_bytes), is_empty: true };
             let mut results = Vec::with_capacity(wanted.len());
             for (group, (wanted, mark)) in wanted {
                 let limit = Some(wanted.max_bytes.min(room.bytes)).filter(|limit| *limit > 0 || room.is_empty);

@@ -29,6 +29,7 @@ use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::partition::Partition;
+use crate::shares::Shares;
 use crate::view::View;
 
 const TIDY_EVERY: Duration = Duration::from_secs(60);
@@ -83,19 +84,7 @@ pub struct Shard<R: Runtime> {
     pub(crate) became_ready: Event,
     pub(crate) intake: Intake,
     pub(crate) census: Census,
-
-    /// For requests that are read whole before they need room, so that stalled ones cannot hold them up.
-    pub small_requests: Rc<Budget>,
-    /// For requests, from their first byte until they have taken effect.
-    pub requests: Rc<Budget>,
-    /// For requests of several megabytes, so that stalled ones cannot hold the ordinary ones up.
-    pub large_requests: Rc<Budget>,
-    /// For fetched records, until they are sent.
-    pub replies: Rc<Budget>,
-    /// For what fetch sessions remember.
-    pub sessions: Rc<Budget>,
-    /// Counts sessions, not bytes.
-    pub session_slots: Rc<Budget>,
+    pub shares: Shares,
 }
 
 impl<R: Runtime> Shard<R> {

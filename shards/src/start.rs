@@ -24,6 +24,7 @@ use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::shard::{Common, Shard};
+use crate::shares::Shares;
 use crate::view::View;
 
 const MAILBOX_JOBS: usize = 1024;
@@ -33,6 +34,9 @@ const HANDOVER_POLL: Duration = Duration::from_millis(10);
 const MAX_LINK_BYTES: usize = 8 << 20;
 const MIN_GROUP_BYTES: usize = 1 << 20;
 const MAX_KEY_MAP_BYTES: usize = 128 << 20;
+/// Its task, and a request and a reply that are too small to be counted.
+const BYTES_PER_CONNECTION: usize = 8 << 10;
+const MIN_CONNECTIONS: usize = 12_000;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node may use of its machine.
@@ -46,14 +50,17 @@ pub struct Resources {
     pub controller_log_entries: usize,
     /// How many producers a shard's partitions remember, all together.
     pub producers: usize,
+    /// How many connections the node has memory for.
+    pub connections: usize,
 }
 
 impl Resources {
     pub fn new(cpus: Vec<Option<usize>>, memory_bytes: usize) -> Self {
         let shard_memory_bytes = memory_bytes / cpus.len().max(1);
         let (store, producers) =
-            (Limits::within(shard_memory_bytes / 2), Census::limit_within(shard_memory_bytes / 16));
-        Self { cpus, shard_memory_bytes, store, controller_log_entries: 2000, producers }
+            (Limits::within(shard_memory_bytes / 8 * 3), Census::limit_within(shard_memory_bytes / 16));
+        let connections = (memory_bytes / 32 / BYTES_PER_CONNECTION).max(MIN_CONNECTIONS);
+        Self { cpus, shard_memory_bytes, store, controller_log_entries: 2000, producers, connections }
     }
 }
 
@@ -113,6 +120,7 @@ impl<R: Runtime> Shard<R> {
 
         R::spawn(shard.clone().widen_forever(Internal::Offsets));
         R::spawn(shard.clone().widen_forever(Internal::Transactions));
+        R::spawn(shard.clone().clear_leftovers());
         let joining = shard.clone();
         R::spawn(async move {
             let Err(error) = joining.take_part(&mut folder).await;
@@ -150,7 +158,7 @@ impl<R: Runtime> Shard<R> {
         resources: &Resources,
     ) -> Result<Rc<Self>, store::Error> {
         let (store, logs) = Store::open(location, resources.store.clone()).await?;
-        let share = |parts: usize| Budget::new(resources.shard_memory_bytes / parts);
+        let session_slots = common.settings.fetch_session_slots.div_ceil(common.mailboxes.len());
         let options = Options {
             link_bytes: (resources.shard_memory_bytes / 64).min(MAX_LINK_BYTES),
             backlog_bytes: (resources.shard_memory_bytes / 16).min(4 * MAX_LINK_BYTES),
@@ -162,7 +170,7 @@ impl<R: Runtime> Shard<R> {
         };
         let shard = Rc::new(Self {
             index,
-            session_slots: Budget::new(common.settings.fetch_session_slots.div_ceil(common.mailboxes.len())),
+            shares: Shares::new(resources.shard_memory_bytes, session_slots),
             view: RefCell::new(Rc::new(View::empty(&common.settings))),
             common,
             host: Host::new(store.clone(), options),
@@ -189,12 +197,6 @@ impl<R: Runtime> Shard<R> {
             became_ready: Event::new(),
             intake: Intake::default(),
             census: Census::new(resources.producers),
-            // The store has one half. A request counts twice, since the partition copies its batch.
-            small_requests: share(32),
-            requests: share(16),
-            large_requests: share(32),
-            replies: share(5),
-            sessions: share(20),
         });
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().admit_forever());

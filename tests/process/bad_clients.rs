@@ -8,12 +8,16 @@ use bytes::Bytes;
 use futures_util::future::{join, join_all};
 use quoll_wire::client::encode_request;
 use quoll_wire::messages::fetch_request::{FetchPartition, FetchTopic};
-use quoll_wire::messages::{ApiVersionsRequest, FetchRequest, TopicName};
+use quoll_wire::messages::metadata_request::MetadataRequestTopic;
+use quoll_wire::messages::{ApiVersionsRequest, FetchRequest, MetadataRequest, TopicName};
 use rustix::process::{Resource, Signal};
 use socket2::{Domain, Socket, Type};
 
-use crate::client::{Partition, TIMEOUT_MS, TOPIC, first_use, in_time, record};
+use crate::client::{Partition, TIMEOUT_MS, TOPIC, create_topic, first_use, in_time, record};
 use crate::node::{Node, PATIENCE, limit, wait_for};
+
+/// So many that waiting until they are all closed would take longer than a test does.
+const CROWD: usize = 150;
 
 /// One shard with the least memory, so that a few clients can use up any share of it.
 fn small_node() -> Node {
@@ -27,6 +31,22 @@ fn send(node: &Node, bytes: &[u8]) -> TcpStream {
     stream.set_read_timeout(Some(PATIENCE)).unwrap();
     stream.write_all(bytes).unwrap();
     stream
+}
+
+/// Returns once the first of these clients has been closed.
+fn never_read(node: &Node, request: &[u8]) -> Vec<TcpStream> {
+    let connect = |_| {
+        let socket = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
+        // With loopback's own segments, the kernel would hold megabytes for each.
+        socket.set_tcp_mss(1460).unwrap();
+        socket.connect(&node.address().into()).unwrap();
+        let mut stream = TcpStream::from(socket);
+        stream.write_all(&[&api_versions()[..], &request.repeat(100)].concat()).unwrap();
+        stream
+    };
+    let deaf = (0..CROWD).map(connect).collect();
+    wait_for("one to be closed", || node.log().contains("stalled in the middle of a reply").then_some(()));
+    deaf
 }
 
 fn is_closed_unanswered(mut stream: &TcpStream) -> bool {
@@ -66,27 +86,38 @@ async fn a_bad_frame_closes_only_its_own_connection() {
 async fn clients_that_stall_in_a_request_make_way() {
     let node = small_node();
     let partition = first_use(node.address()).await;
-    let stall = |len: i32, count| (0..count).map(|_| send(&node, &len.to_be_bytes())).collect::<Vec<_>>();
+    let stall = |(len, count): (i32, usize)| Vec::from_iter((0..count).map(|_| send(&node, &len.to_be_bytes())));
 
-    // Requests of the other two sizes, which must not be waited for at all.
-    let _crowd = [stall(30_000, 100), stall(100 << 20, 100)];
-    let stalled = stall(1 << 20, 2);
+    let stalled = [(30_000, 40), (1 << 20, CROWD), (100 << 20, 2)].map(stall);
     // The node reads connections as they come, so it has seen the stalled ones when this one is answered.
     Partition::open(node.address(), 0).await.assert_round_trip(100).await;
-    partition.assert_round_trip(500_000).await;
-    assert!(stalled.iter().all(is_closed_unanswered));
+    for bytes in [20_000, 500_000] {
+        partition.assert_round_trip(bytes).await;
+    }
+    assert!(is_closed_unanswered(&stalled[0][0]) && is_closed_unanswered(&stalled[2][0]));
 }
 
 #[tokio::test]
-async fn clients_that_never_read_make_way() {
+async fn clients_that_never_read_their_fetches_make_way() {
     let node = small_node();
     let partition = first_use(node.address()).await;
     partition.write(&record(0, 900_000)).await.unwrap();
 
-    // Each asks for far more than the sockets' buffers take.
-    let _deaf: Vec<_> = (0..8).map(|_| send(&node, &fetch(1, 0).repeat(100))).collect();
-    wait_for("one to be closed", || node.log().contains("stalled in the middle of a reply").then_some(()));
+    let _deaf = never_read(&node, &fetch(1, 0));
     partition.assert_round_trip(500_000).await;
+}
+
+#[tokio::test]
+async fn clients_that_never_read_their_metadata_make_way() {
+    let node = small_node();
+    create_topic(node.address(), 1000).await;
+    let partition = Partition::open(node.address(), 0).await;
+
+    let topic = MetadataRequestTopic::default().with_name(Some(TopicName(TOPIC.into())));
+    let request = MetadataRequest::default().with_topics(Some(vec![topic; 100]));
+    let _deaf = never_read(&node, &encode_request(1, "test", 0, &request).unwrap());
+    partition.assert_round_trip(500_000).await;
+    Partition::open(node.address(), 1).await.assert_round_trip(100).await;
 }
 
 #[tokio::test]

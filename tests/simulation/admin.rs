@@ -64,8 +64,8 @@ pub(crate) async fn create_topic(client: &Cluster<Sim>, name: &str, partitions: 
     let deadline = patiently();
     loop {
         match client.create_topic(&topic, Sim::now() + REQUEST_TIMEOUT).await {
-            Ok(()) => return,
-            Err(error) if error.code() == Some(TopicAlreadyExists) => return,
+            Ok(()) => break,
+            Err(error) if error.code() == Some(TopicAlreadyExists) => break,
             // Some brokers may not have registered yet.
             Err(error) if error.is_retriable() || error.code() == Some(InvalidReplicationFactor) => {
                 assert!(Sim::now() < deadline, "cannot create {name}: {error}");
@@ -74,4 +74,5 @@ pub(crate) async fn create_topic(client: &Cluster<Sim>, name: &str, partitions: 
             Err(error) => panic!("cannot create {name}: {error}"),
         }
     }
+    tracing::info!(name: "new topic", "{name} exists");
 }

@@ -22,6 +22,7 @@ fn any_cluster(world: World) -> Scenario {
 async fn random_faults(world: World) -> u64 {
     let scenario = any_cluster(world);
     scenario.run(faults::strike_at_random(&scenario)).await;
+    assert!(witness::count("data fault") > 0 || witness::count("lost writes") == 0, "a sound disk was doubted");
     scenario.world.trace_hash()
 }
 

@@ -26,7 +26,7 @@ pub(crate) async fn strike_at_random(scenario: &Scenario) {
             _ if scenario.hosts.len() == 1 => strike_node(scenario, host),
             0..4 => strike_node(scenario, host),
             4..8 => strike_network(scenario, host),
-            8..10 if scenario.progress() > 0 => strike_data(unlucky),
+            8..10 if witness::count("new topic") > 0 => strike_data(unlucky),
             _ => strike_cluster(scenario, host).await,
         };
         tracing::info!("FAULT at {}: {fault}", host.machine.name());
@@ -96,7 +96,7 @@ fn strike_network(scenario: &Scenario, host: &Host) -> &'static str {
 
 fn strike_data(host: &Host) -> &'static str {
     host.machine.cut_power();
-    tracing::info!("{} loses data", host.machine.name());
+    tracing::info!(name: "data fault", "{} loses data", host.machine.name());
     let (fault, ()) = match dice::within(0..4) {
         0 => ("a lost disk", host.machine.wipe()),
         1 => ("another folder", host.swap_folder()),

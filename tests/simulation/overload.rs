@@ -1,7 +1,8 @@
-//! Disks that fill, and more producers than there is memory for.
+//! Disks that fill, more producers than there is memory for, and connections that come too fast.
 
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use quoll_wire::ResponseError::KafkaStorageError;
@@ -139,5 +140,24 @@ fn of_too_many_producers_the_oldest_are_forgotten() {
             assert!(known.iter().map(|producer| producer.producer_id.0).eq(100 - known.len() as i64..100));
         }
         assert_eq!(trio.produce_as(95, 1, ALL, 0).await, Ok(95));
+    });
+}
+
+#[test]
+fn new_connections_keep_to_their_rate() {
+    for_each_seed(3, async |world| {
+        let mut hosts = Host::cluster(&world, &[Roles::Both]);
+        hosts[0].set("max.connection.creation.rate", "20");
+        hosts[0].boot();
+        wait(5).await;
+        let start = Sim::now();
+        let connect = async |_| {
+            nodes::client(&[&hosts[0]]).refresh_brokers().await.unwrap();
+            Sim::now() - start
+        };
+        let waits = join_all((0..45).map(connect)).await;
+        let served_within = |ms| waits.iter().filter(|wait| **wait < Duration::from_millis(ms)).count();
+        // A second's worth may come at once.
+        assert!((20..=25).contains(&served_within(250)) && (35..=40).contains(&served_within(1000)), "{waits:?}");
     });
 }

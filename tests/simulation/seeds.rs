@@ -30,9 +30,10 @@ pub(crate) fn run_seed<T>(seed: u64, scenario: impl AsyncFnOnce(World) -> T) -> 
     tracing::subscriber::with_default(subscriber, || World::run(seed, scenario))
 }
 
-/// Runs `scenario` for the seeds below `usual`, or below `QUOLL_SEEDS`. `QUOLL_SEED` runs that one, with the nodes' log.
+/// Runs `scenario` for `usual` seeds, or `QUOLL_SEEDS`, from `QUOLL_FIRST_SEED` on. `QUOLL_SEED` runs that one, with the nodes' log.
 pub(crate) fn for_each_seed(usual: u64, scenario: impl AsyncFn(World) + Sync) {
-    let seeds = variable("QUOLL_SEED").map_or(0..variable("QUOLL_SEEDS").unwrap_or(usual), |seed| seed..seed + 1);
+    let (first, count) = (variable("QUOLL_FIRST_SEED").unwrap_or(0), variable("QUOLL_SEEDS").unwrap_or(usual));
+    let seeds = variable("QUOLL_SEED").map_or(first..first + count, |seed| seed..seed + 1);
     let next = AtomicU64::new(seeds.start);
     let take = || Some(next.fetch_add(1, Ordering::Relaxed)).filter(|seed| seeds.contains(seed));
     let failures = Mutex::new(Vec::new());

@@ -86,6 +86,7 @@ pub struct Settings {
     /// At most a century, which is also what "no limit" becomes.
     pub connections_max_idle: Duration,
     pub max_connections: usize,
+    pub connections_per_second: u32,
     pub connections_per_address: AddressLimits,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
@@ -142,6 +143,7 @@ impl Settings {
             connections_max_idle: u64::try_from(values.get::<i64>("connections.max.idle.ms"))
                 .map_or(CENTURY, |ms| Duration::from_millis(ms).min(CENTURY)),
             max_connections: values.get("max.connections"),
+            connections_per_second: values.get("max.connection.creation.rate"),
             connections_per_address: AddressLimits::read(&values)?,
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),

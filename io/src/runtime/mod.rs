@@ -174,6 +174,10 @@ pub trait Stream: 'static {
     /// Appends to the spare capacity of `buffer`, which must have some. Zero means that the peer has closed.
     fn poll_read(&self, context: &mut Context<'_>, buffer: &mut BytesMut) -> Poll<io::Result<usize>>;
     fn poll_write(&self, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>>;
+    /// Whether this much can be read without waiting. If not, the socket is given room for it.
+    fn has_received(&self, bytes: usize) -> bool;
+    /// How much of what was written has yet to reach the peer.
+    fn undelivered_bytes(&self) -> usize;
     /// Closes both directions, which ends reads and writes that wait.
     fn shutdown(&self);
     /// Gives the connection up, with its unread bytes, for another shard to attach.

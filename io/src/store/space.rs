@@ -1,11 +1,15 @@
-//! Keeps an eye on the disk's free space, so that producers are refused while everything else still has room.
+//! Keeps an eye on the disk's free space, so that producers are refused while everything else still has room,
+//! and wins back what no log accounts for.
 
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_core::ids::ReplicaId;
 
-use super::Store;
+use super::error::{Context, Result, unless_gone};
+use super::{Descriptor, State, Store};
 use crate::runtime::Runtime;
 
 const MAX_USUAL_RESERVE_BYTES: u64 = 4 << 30;
@@ -44,6 +48,27 @@ impl Room {
 impl<R: Runtime> Store<R> {
     pub fn room(&self) -> Room {
         self.room.get()
+    }
+
+    /// The name and the replica of each log's folder on the disk, whichever shard's it is.
+    pub async fn list_folders(&self) -> Result<BTreeSet<(String, ReplicaId)>> {
+        let parse = |folder: &String| {
+            let (name, replica) = folder.rsplit_once('.')?;
+            Some((name.to_owned(), ReplicaId(replica.parse().ok()?)))
+        };
+        Ok(R::list_dir(&self.logs_dir).await.during("list", &self.logs_dir)?.iter().filter_map(parse).collect())
+    }
+
+    /// Those that are still being deleted too, and whether each is in doubt or gone.
+    pub fn logs_with_folders(&self) -> Vec<(Descriptor, bool)> {
+        let describe = |log: &State| (log.image.descriptor.clone(), log.image.doubt.is_some() || log.is_removed);
+        self.logs.borrow().values().map(|log| describe(&log.borrow())).collect()
+    }
+
+    /// No log of any shard may have it.
+    pub async fn remove_folder(&self, name: &str, replica: ReplicaId) -> Result<()> {
+        let dir = self.logs_dir.join(format!("{name}.{replica}"));
+        unless_gone(R::remove_dir(&dir).await.during("remove", &dir))
     }
 
     /// The reserve is a tenth of the file system, up to 4 GiB, unless one is given.

@@ -16,6 +16,7 @@ contract! {
     an_abandoned_accept_loses_no_connection,
     bytes_flow_both_ways_at_once,
     a_writer_waits_for_a_slow_reader,
+    both_ends_know_what_has_arrived,
     closing_delivers_what_was_sent_and_then_fails_the_writes_of_the_peer,
     shutdown_ends_reads_and_writes_that_wait,
     a_connection_moves_to_another_shard_with_its_unread_bytes,
@@ -113,4 +114,19 @@ async fn a_connection_moves_to_another_shard_with_its_unread_bytes<R: Runtime>(_
     R::start_shard("echo".into(), None, echo).await.unwrap();
     send(&client, b" third").await.unwrap();
     assert_eq!(receive(&client, 100).await.unwrap(), b"second third"[..]);
+}
+
+async fn both_ends_know_what_has_arrived<R: Runtime>(_: &Path) {
+    let (client, server) = connected_pair::<R>().await;
+    send(&client, b"hello").await.unwrap();
+    while !server.has_received(5) {
+        R::sleep(ms(1)).await;
+    }
+    assert!(!server.has_received(6));
+    assert_eq!(receive(&server, 5).await.unwrap(), b"hello"[..]);
+    while client.undelivered_bytes() > 0 {
+        R::sleep(ms(1)).await;
+    }
+    R::before(R::now() + ms(50), flood(&client)).await;
+    assert!(client.undelivered_bytes() > 0);
 }

@@ -1,6 +1,6 @@
 //! Who is asking, and how the cluster looks from the listener that they came in by.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use quoll_core::groups::Joiner;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::{Change, Node, Outcome, Refusal};
 use quoll_io::runtime::{Instant, Runtime};
-use quoll_shards::{Shard, TopicView};
+use quoll_shards::{Budget, Shard, TopicView};
 use quoll_wire::fetch;
 use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::StrBytes;
@@ -33,11 +33,18 @@ pub(crate) struct Client<R: Runtime> {
     pub(super) address: IpAddr,
     endpoint: Arc<Endpoint>,
     pub(super) sessions: RefCell<Sessions>,
+    /// Whether it has taken more replies than its kernel would have without it.
+    pub(crate) reads_replies: Cell<bool>,
 }
 
 impl<R: Runtime> Client<R> {
     pub(crate) fn new(shard: Rc<Shard<R>>, address: IpAddr, endpoint: Arc<Endpoint>) -> Self {
-        Self { shard, address, endpoint, sessions: RefCell::default() }
+        Self { shard, address, endpoint, sessions: RefCell::default(), reads_replies: Cell::new(false) }
+    }
+
+    pub(crate) fn reply_budget(&self) -> &Rc<Budget> {
+        let shares = &self.shard.shares;
+        if self.reads_replies.get() { &shares.replies } else { &shares.doubtful_replies }
     }
 
     /// Waits until the node can answer this request.

@@ -15,7 +15,7 @@ use quoll_wire::messages::metadata_response::{
     MetadataResponseBroker, MetadataResponsePartition, MetadataResponseTopic,
 };
 use quoll_wire::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
-use quoll_wire::request::Malformed;
+use quoll_wire::request::{Malformed, Request};
 
 use super::client::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
 use super::{Client, text};
@@ -36,7 +36,7 @@ pub(super) async fn answer<R: Runtime>(
         _ if lacks_names && version < 10 => return Err(Malformed::BadField("a topic's name is null".into())),
         Some(named) if has_ids && version >= 12 => by_id(client, &named).await,
         Some(named) if has_ids || lacks_names => return Ok(refuse(named)),
-        Some(named) => by_name(client, &named, version < 4 || request.allow_auto_topic_creation).await,
+        Some(named) => by_name(client, &named).await,
         None => {
             let mut topics = Vec::new();
             for topic in client.shard.view().topics() {
@@ -90,15 +90,8 @@ async fn by_id<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -
     topics
 }
 
-async fn by_name<R: Runtime>(
-    client: &Client<R>,
-    named: &[MetadataRequestTopic],
-    may_create: bool,
-) -> Vec<MetadataResponseTopic> {
+async fn by_name<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
     let names: BTreeSet<&TopicName> = named.iter().filter_map(|topic| topic.name.as_ref()).collect();
-    if may_create && client.shard.settings().auto_create_topics {
-        create_missing(client, &names).await;
-    }
     let (view, mut topics) = (client.shard.view(), Vec::new());
     for name in names {
         topics.push(match view.topic(name) {
@@ -112,14 +105,19 @@ async fn by_name<R: Runtime>(
     topics
 }
 
-async fn create_missing<R: Runtime>(client: &Client<R>, names: &BTreeSet<&TopicName>) {
+/// Comes before [`answer`], which must not wait for the controller.
+pub(super) async fn create_missing<R: Runtime>(client: &Client<R>, request: &Request) -> Result<(), Malformed> {
     let (shard, settings, view) = (&client.shard, client.shard.settings(), client.shard.view());
+    let MetadataRequest { topics, allow_auto_topic_creation, .. } = request.decode()?;
+    let may_create = settings.auto_create_topics && (request.head.version < 4 || allow_auto_topic_creation);
+    let names = topics.iter().flatten().map(|topic| topic.name.as_ref().filter(|_| topic.topic_id.is_nil()));
+    let Some(names) = names.collect::<Option<BTreeSet<&TopicName>>>().filter(|_| may_create) else { return Ok(()) };
     let is_missing =
         |name: &&&TopicName| view.topic(name).is_err() && check_topic_name(name).is_ok() && !is_internal(name);
     let most = (MAX_NEW_PARTITIONS / settings.num_partitions.max(1) as usize).max(1);
     let missing: Vec<_> = names.iter().filter(is_missing).take(most).collect();
     if missing.is_empty() {
-        return;
+        return Ok(());
     }
     let layout =
         Layout::Counts { partitions: settings.num_partitions, replication_factor: settings.default_replication_factor };
@@ -138,6 +136,7 @@ async fn create_missing<R: Runtime>(client: &Client<R>, names: &BTreeSet<&TopicN
     let view = shard.view();
     let created: Vec<_> = missing.iter().filter_map(|name| Some(view.topic(name).ok()?.topic.clone())).collect();
     shard.await_leaders(&created, deadline).await;
+    Ok(())
 }
 
 fn failed(error: ResponseError, name: Option<TopicName>) -> MetadataResponseTopic {

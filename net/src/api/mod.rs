@@ -40,6 +40,7 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 pub(crate) mod produce;
 mod resources;
+mod survey;
 mod sync_group;
 mod transactional;
 mod txn_offset_commit;
@@ -47,13 +48,14 @@ mod write_txn_markers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use quoll_core::metadata::Refusal;
 use quoll_io::runtime::{Instant, Runtime};
-use quoll_shards::Grant;
+use quoll_shards::{Budget, Grant};
 use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::{Encodable, StrBytes};
 use quoll_wire::request::{Malformed, Request};
@@ -66,18 +68,51 @@ pub(crate) use self::client::Client;
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// How many of one request's groups or transactional ids are worked on at a time.
 const GROUPS_AT_ONCE: usize = 64;
+/// Any connection may hold a reply of this size.
+const TINY_REPLY_BYTES: usize = 2 << 10;
 const READ_COMMITTED: i8 = 1;
+
+/// The memory that a request holds.
+#[derive(Default)]
+pub(crate) struct Held {
+    /// `None` for a tiny one.
+    pub(crate) frame: Option<Grant>,
+    /// `None` for one with few.
+    pub(crate) elements: Option<Grant>,
+}
 
 #[derive(Default)]
 pub(crate) struct Reply {
     /// Empty where the protocol has no answer.
     pub(crate) chunks: Vec<Bytes>,
-    _memory: Option<Grant>,
+    pub(crate) memory: Option<Grant>,
+    /// A reply that is in proportion to its request keeps that one's memory, which holds further requests back.
+    pub(crate) request: Held,
+}
+
+impl Held {
+    /// For a request that is no longer decoded.
+    fn into_frame(self) -> Option<Grant> {
+        self.frame
+    }
+
+    pub(crate) fn is_any(&self) -> bool {
+        self.frame.is_some() || self.elements.is_some()
+    }
 }
 
 impl Reply {
     fn new(to: ReplyTo, body: &impl Encodable) -> Result<Self, Hangup> {
-        Ok(Self { chunks: vec![response::encode(to, body)?], _memory: None })
+        Ok(Self { chunks: vec![response::encode(to, body)?], ..Self::default() })
+    }
+
+    fn bytes(&self) -> usize {
+        self.chunks.iter().map(Bytes::len).sum()
+    }
+
+    fn within(self, mut memory: Grant) -> Self {
+        memory.resize(self.bytes());
+        Self { memory: Some(memory), ..self }
     }
 }
 
@@ -92,6 +127,8 @@ pub(crate) enum Hangup {
     Unencodable(#[from] Unencodable),
     #[error("it stalled in the middle of a {0}")]
     Stalled(&'static str),
+    #[error("there is no memory for its reply, nor for its request to wait in")]
+    NoRoom,
     #[error("this node has not joined its cluster yet")]
     NotReady,
     #[error("this listener does not serve {0:?}")]
@@ -102,7 +139,25 @@ pub(crate) enum Hangup {
 }
 
 /// Answers any request but Produce.
-pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply, Hangup> {
+pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request, mut held: Held) -> Result<Reply, Hangup> {
+    match request.head.key {
+        ApiKey::Fetch => return fetch::start(client, request, held)?.await,
+        ApiKey::Metadata => Box::pin(metadata::create_missing(client, &request)).await?,
+        // These may wait for minutes, and must not keep producers waiting for memory.
+        ApiKey::JoinGroup | ApiKey::SyncGroup => held = Held::default(),
+        _ => {}
+    }
+    if let Some(turns) = survey::turns(&client.shard.shares, request.head.key) {
+        return Box::pin(survey::answer(client, request, held, turns)).await;
+    }
+    let reply = build(client, request).await?;
+    if reply.bytes() <= TINY_REPLY_BYTES {
+        return Ok(reply);
+    }
+    Ok(Reply { request: held, ..reply.within(client.reply_budget().take_up_to(0)) })
+}
+
+async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply, Hangup> {
     let (to, version) = (request.head.reply_to(), request.head.version);
     macro_rules! reply {
         ($api:ident) => {
@@ -110,7 +165,6 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         };
     }
     match request.head.key {
-        ApiKey::Fetch => Ok(fetch::answer(client, to, request.decode()?, request.frame_bytes).await),
         ApiKey::AlterConfigs => reply!(alter_configs),
         ApiKey::ApiVersions => reply!(api_versions),
         ApiKey::CreatePartitions => reply!(create_partitions),
@@ -154,6 +208,14 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
         ApiKey::SyncGroup => Reply::new(to, &Box::pin(sync_group::answer(client, request)).await?),
         key => Err(Hangup::NotServed(key)),
     }
+}
+
+/// A request that has no room to wait in keeps its own memory, which it may do only at the head of the queue.
+async fn room_for_reply(budget: &Rc<Budget>, bytes: usize, has_room_to_wait: bool) -> Result<Grant, Hangup> {
+    if !has_room_to_wait && budget.is_awaited() {
+        return Err(Hangup::NoRoom);
+    }
+    Ok(budget.take(bytes).await)
 }
 
 fn deadline<R: Runtime>(timeout_ms: i32) -> Instant {

@@ -18,7 +18,7 @@ use quoll_wire::messages::produce_response::{
 use quoll_wire::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use quoll_wire::request::Request;
 
-use super::{Client, Hangup, Reply, deadline, text};
+use super::{Client, Hangup, Held, Reply, deadline, text};
 
 const FIRST_VERSION_WITH_HINTS: i16 = 10;
 const FIRST_VERSION_WITH_ABORTABLE: i16 = 11;
@@ -34,6 +34,7 @@ pub(crate) async fn start<R: Runtime>(
     client: &Rc<Client<R>>,
     request: &Request,
     mut memory: Grant,
+    elements: Option<Grant>,
 ) -> Result<impl Future<Output = Result<Reply, Hangup>> + use<R>, Hangup> {
     let to = request.head.reply_to();
     let ProduceRequest { transactional_id, acks, timeout_ms, topic_data, .. } = request.decode()?;
@@ -96,18 +97,21 @@ pub(crate) async fn start<R: Runtime>(
 
     let client = client.clone();
     Ok(async move {
+        let batches = memory.split_off();
         if R::before(deadline, collect(&mut awaited, &mut response)).await.is_none() {
             // The batches stay in memory until their writes end, whether or not the producer waits for that.
             R::spawn(async move {
                 futures_util::future::join_all(awaited.into_iter().map(|(_, answer)| answer)).await;
-                drop(memory);
+                drop(batches);
             });
         }
         if acks != 0 {
             if to.version >= FIRST_VERSION_WITH_HINTS {
                 add_leader_hints(&client, &mut response, to.version);
             }
-            return Reply::new(to, &response);
+            let reply = Reply::new(to, &response)?;
+            memory.resize(reply.bytes());
+            return Ok(Reply { request: Held { frame: Some(memory), elements }, ..reply });
         }
         let mut partitions = response.responses.iter().flat_map(|topic| &topic.partition_responses);
         let failed = partitions.find(|partition| partition.error_code != 0);

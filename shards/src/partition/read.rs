@@ -14,6 +14,8 @@ use crate::fetch::Reader;
 use crate::watch::Mark;
 
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+/// Less than this from disk is copied, since it would keep a far larger buffer for as long as its reader takes.
+const SMALL_READ_BYTES: usize = 128 << 10;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Wanted {
@@ -110,7 +112,7 @@ impl<R: Runtime> Partition<R> {
         }
         let floor = log.floor();
         // Boxed, so that the many reads from memory do not carry the state of one from disk.
-        Box::pin(log.read(seek, max_bytes)).await.map_err(|error| {
+        let mut entries = Box::pin(log.read(seek, max_bytes)).await.map_err(|error| {
             if log.is_removed() {
                 return NotLeaderOrFollower;
             }
@@ -119,7 +121,11 @@ impl<R: Runtime> Partition<R> {
                 tracing::error!("a read of {} failed: {error}", log.descriptor().name);
             }
             KafkaStorageError
-        })
+        })?;
+        if entries.iter().map(|entry| entry.payload.len()).sum::<usize>() < SMALL_READ_BYTES {
+            entries.iter_mut().for_each(|entry| entry.payload = Bytes::copy_from_slice(&entry.payload));
+        }
+        Ok(entries)
     }
 
     pub(super) fn bounds(&self) -> Fetched {

@@ -34,9 +34,9 @@ def topic(raw, tmp_path):
 
 
 def test_a_fetch_waits_only_if_there_is_memory_for_it(raw, topic):
-    request = {"topics": [topic.reads({0: 0})], **WAIT}
-    assert raw.call("Fetch", 12, unknown_tags={9: bytes(8 << 20)}, **request).error_code == errors.NONE
-    raw.send("Fetch", 12, unknown_tags={9: bytes(100 << 10)}, **request)
+    wide = raw.create(f"{topic.name}-wide", partitions=5000)
+    raw.call("Fetch", 12, topics=[wide.reads(dict.fromkeys(range(5000), 0))], **WAIT)
+    raw.send("Fetch", 12, topics=[wide.reads(dict.fromkeys(range(500), 0))], **WAIT)
     assert raw.is_silent()
 
 

@@ -141,12 +141,14 @@ fn transactions_are_all_or_nothing_through_random_faults() {
 }
 
 #[test]
-fn transactions_meet_snapshots_and_compaction() {
-    let meets_both = |seed| {
+fn transactions_meet_snapshots_compaction_and_damage() {
+    let mut missing = vec!["snapshot", "compaction", "renewed"];
+    let meets_the_last = |seed| {
         run_seed(seed, random_faults);
-        witness::count("snapshot") > 0 && witness::count("compaction") > 0
+        missing.retain(|event| witness::count(event) == 0);
+        missing.is_empty()
     };
-    assert!((0..10).any(meets_both));
+    assert!((0..50).any(meets_the_last), "no seed has reached {missing:?}");
 }
 
 #[test]

@@ -5,7 +5,9 @@
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
+use std::mem::MaybeUninit;
 use std::net::{Shutdown, SocketAddr};
+use std::os::fd::AsRawFd;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
@@ -32,6 +34,13 @@ fn plain_address(address: &socket2::SockAddr) -> SocketAddr {
     let mut address = address.as_socket().expect("a TCP socket has an IP address");
     address.set_ip(address.ip().to_canonical());
     address
+}
+
+/// TCP accepts any value, so this cannot fail.
+fn set_low_water_mark(socket: &Socket, bytes: libc::c_int) {
+    let (value, size) = ((&raw const bytes).cast(), size_of_val(&bytes) as libc::socklen_t);
+    // SAFETY: the call reads `size` bytes from `value`, which points to that many.
+    unsafe { libc::setsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_RCVLOWAT, value, size) };
 }
 
 pub struct TcpListener {
@@ -129,6 +138,28 @@ impl Stream for TcpStream {
             [slice] => socket.send_with_flags(slice, libc::MSG_NOSIGNAL),
             _ => socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL),
         })
+    }
+
+    fn has_received(&self, bytes: usize) -> bool {
+        let socket = self.socket.get_ref();
+        if rustix::io::ioctl_fionread(socket).is_ok_and(|queued| queued >= bytes as u64) {
+            return true;
+        }
+        // A raised low-water mark grows the buffer for good, and unlike SO_RCVBUF leaves its tuning on.
+        // The kernel's guess at its own overhead can be too low, so it is asked for double.
+        for mark in [(2 * bytes).try_into().unwrap_or(i32::MAX), 1] {
+            set_low_water_mark(socket, mark);
+        }
+        // Only a read tells the peer of the new room.
+        let _ = socket.peek(&mut [MaybeUninit::uninit()]);
+        false
+    }
+
+    fn undelivered_bytes(&self) -> usize {
+        let mut queued: libc::c_int = 0;
+        // SAFETY: this request writes one `int`, to a pointer that is valid for the call.
+        unsafe { libc::ioctl(self.socket.get_ref().as_raw_fd(), libc::TIOCOUTQ, &raw mut queued) };
+        queued as usize
     }
 
     fn shutdown(&self) {

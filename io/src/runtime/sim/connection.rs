@@ -45,6 +45,7 @@ pub(super) struct End {
     pub(super) unacknowledged_bytes: usize,
     /// How much more may be written before the other end has to read.
     window_bytes: usize,
+    full_window_bytes: usize,
     received: VecDeque<Bytes>,
     peer_has_finished: bool,
     reader: Option<Waker>,
@@ -71,6 +72,7 @@ impl End {
             outgoing: VecDeque::new(),
             unacknowledged_bytes: 0,
             window_bytes,
+            full_window_bytes: window_bytes,
             received: VecDeque::new(),
             peer_has_finished: false,
             reader: None,
@@ -80,6 +82,14 @@ impl End {
 
     pub(super) fn is_held(&self) -> bool {
         !matches!(self.phase, Phase::Unborn | Phase::Closed)
+    }
+
+    pub(super) fn unread_bytes(&self) -> usize {
+        self.received.iter().map(Bytes::len).sum()
+    }
+
+    pub(super) fn undelivered_bytes(&self) -> usize {
+        self.full_window_bytes - self.window_bytes
     }
 
     pub(super) fn enter(&mut self, phase: Phase) {
@@ -163,8 +173,7 @@ impl End {
                 _ => Poll::Ready(Ok(0)),
             };
         }
-        let available = self.received.iter().map(Bytes::len).sum::<usize>();
-        let len = dice.portion(available.min(buffer.capacity() - buffer.len()));
+        let len = dice.portion(self.unread_bytes().min(buffer.capacity() - buffer.len()));
         let filled = buffer.len() + len;
         while buffer.len() < filled {
             let first = &mut self.received[0];

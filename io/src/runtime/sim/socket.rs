@@ -116,6 +116,14 @@ impl Stream for SimStream {
         })
     }
 
+    fn has_received(&self, bytes: usize) -> bool {
+        state::with(|state| state.network.end(self.socket.0).is_some_and(|end| end.unread_bytes() >= bytes))
+    }
+
+    fn undelivered_bytes(&self) -> usize {
+        state::with(|state| state.network.end(self.socket.0).map_or(0, |end| end.undelivered_bytes()))
+    }
+
     fn shutdown(&self) {
         state::try_with(|state| state.network.shut_down(&mut state.clock, self.socket.0));
     }

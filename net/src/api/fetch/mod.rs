@@ -1,12 +1,12 @@
 //! Fetch, with long polls, sessions (KIP-227) and topic ids. Record bytes go from the cache to the socket uncopied.
 
+mod reading;
 mod session;
 
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bytes::Bytes;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
@@ -14,40 +14,47 @@ use quoll_shards::{Fetched, Grant, Reader, TopicView, View};
 use quoll_wire::ResponseError;
 use quoll_wire::fetch::{Partition, Response, Topic};
 use quoll_wire::messages::FetchRequest;
+use quoll_wire::request::{Malformed, Request};
 use quoll_wire::response::ReplyTo;
 
+use self::reading::{read, record_bytes};
 pub(super) use self::session::Sessions;
 use self::session::{Key, Session};
-use super::{Client, READ_COMMITTED, Reply};
+use super::{Client, Hangup, Held, READ_COMMITTED, Reply, TINY_REPLY_BYTES};
 
 const FIRST_VERSION_WITH_RACK: i16 = 11;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
 const FIRST_VERSION_WITH_HINTS: i16 = 16;
 /// A frame's length must fit 31 bits, whatever `fetch.max.bytes` says.
 const MAX_RECORD_BYTES: usize = 1 << 30;
-/// A fetch that holds no more than this may always wait, so that large ones cannot make all consumers poll in a loop.
-const SMALL_FETCH_BYTES: usize = 64 << 10;
 
 type Results = Vec<Result<Fetched, ResponseError>>;
 
 /// A request without its partitions.
 struct Terms {
-    frame_bytes: usize,
     max_wait: Duration,
     min_bytes: i32,
     max_bytes: usize,
     reader: Reader,
 }
 
-pub(super) async fn answer<R: Runtime>(
+/// The future of the reply, which does not keep the frame.
+pub(super) fn start<R: Runtime>(
+    client: &Client<R>,
+    request: Request,
+    held: Held,
+) -> Result<impl Future<Output = Result<Reply, Hangup>>, Malformed> {
+    Ok(Box::pin(answer(client, request.head.reply_to(), request.decode()?, held)))
+}
+
+async fn answer<R: Runtime>(
     client: &Client<R>,
     to: ReplyTo,
     request: FetchRequest,
-    frame_bytes: usize,
-) -> Reply {
+    held: Held,
+) -> Result<Reply, Hangup> {
     let settings = client.shard.settings();
     let terms = Terms {
-        frame_bytes,
         max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)).min(settings.connections_max_idle),
         min_bytes: request.min_bytes,
         max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
@@ -61,13 +68,11 @@ pub(super) async fn answer<R: Runtime>(
     let mut session = match session {
         Ok(session) => session,
         Err(error) => {
-            return Reply {
-                chunks: Response { error_code: error.code(), ..Response::default() }.encode(to),
-                _memory: None,
-            };
+            let chunks = Response { error_code: error.code(), ..Response::default() }.encode(to);
+            return Ok(Reply { chunks, ..Reply::default() });
         }
     };
-    let (results, memory) = read_or_wait(client, &mut session, &terms).await;
+    let (results, memory) = read_or_wait(client, &mut session, &terms, held).await?;
 
     let mut response = Response { session_id: session.id(), ..Response::default() };
     let (view, uses_ids) = (client.shard.view(), session.uses_ids);
@@ -91,35 +96,30 @@ pub(super) async fn answer<R: Runtime>(
         }
     });
     client.sessions.borrow_mut().keep(session);
-    Reply { chunks: response.encode(to), _memory: Some(memory) }
+    let reply = Reply { chunks: response.encode(to), ..Reply::default() };
+    Ok(if reply.bytes() <= TINY_REPLY_BYTES { reply } else { reply.within(memory) })
 }
 
-async fn read_or_wait<R: Runtime>(client: &Client<R>, session: &mut Session, terms: &Terms) -> (Results, Grant) {
-    let (shard, deadline) = (&client.shard, R::now() + terms.max_wait);
+async fn read_or_wait<R: Runtime>(
+    client: &Client<R>,
+    session: &mut Session,
+    terms: &Terms,
+    held: Held,
+) -> Result<(Results, Grant), Hangup> {
+    let deadline = R::now() + terms.max_wait;
+    let waiting = client.shard.shares.room_to_wait(session.unleased_bytes());
+    let _held = waiting.is_none().then_some(held);
     session.begin_fetch(terms.min_bytes, &terms.reader);
-    let (results, memory) = read(client, session, terms).await;
-    let has_enough = terms.min_bytes <= 0 || (memory.amount() > 0 && session.watch.is_due());
-    if has_enough || terms.max_wait.is_zero() || session.is_empty() || results.iter().any(Result::is_err) {
-        return (results, memory);
+    let (results, memory) = read(client, session, terms, waiting.is_some()).await?;
+    let has_enough = terms.min_bytes <= 0 || (record_bytes(&results) > 0 && session.watch.is_due());
+    let may_wait = waiting.is_some() && !terms.max_wait.is_zero() && !session.is_empty();
+    if has_enough || !may_wait || results.iter().any(Result::is_err) {
+        return Ok((results, memory));
     }
-    let held_bytes = terms.frame_bytes + session.unleased_bytes();
-    let Some(_held) = shard.sessions.try_take(held_bytes.saturating_sub(SMALL_FETCH_BYTES)) else {
-        return (results, memory);
-    };
     session.pass_over_quiet(results);
     drop(memory);
     R::before(deadline, session.watch.due()).await;
-    read(client, session, terms).await
-}
-
-async fn read<R: Runtime>(client: &Client<R>, session: &mut Session, terms: &Terms) -> (Results, Grant) {
-    let (shard, view, uses_ids) = (&client.shard, client.shard.view(), session.uses_ids);
-    let locate = |(key, wanted)| (topic_of(&view, key, uses_ids).and_then(|topic| topic.target(key.partition)), wanted);
-    let wanted = session.wanted().map(locate).collect();
-    let mut memory = shard.replies.take_up_to(terms.max_bytes);
-    let results = shard.fetch(wanted, terms.reader.clone(), memory.amount()).await;
-    memory.resize(results.iter().flatten().flat_map(|fetched| &fetched.batches).map(Bytes::len).sum());
-    (results, memory)
+    read(client, session, terms, true).await
 }
 
 fn topic_of<'a>(view: &'a View, key: &Key, uses_ids: bool) -> Result<&'a Rc<TopicView>, ResponseError> {

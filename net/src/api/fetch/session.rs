@@ -104,11 +104,7 @@ impl Sessions {
         } else if let Some(lease) = &mut session.lease {
             lease.next_epoch = lease.next_epoch.checked_add(1).unwrap_or(1);
             // The client then starts afresh, and does without a session if there is still no room.
-            shard
-                .sessions
-                .try_take(bytes.saturating_sub(lease.memory.amount()))
-                .ok_or(ResponseError::FetchSessionIdNotFound)?;
-            lease.memory.resize(bytes);
+            lease.memory.try_resize(bytes).then_some(()).ok_or(ResponseError::FetchSessionIdNotFound)?;
         }
         Ok(session)
     }
@@ -129,8 +125,8 @@ impl Lease {
         Some(Self {
             id,
             next_epoch: 1,
-            memory: shard.sessions.try_take(bytes)?,
-            _slot: shard.session_slots.try_take(1)?,
+            memory: shard.shares.sessions.try_take(bytes)?,
+            _slot: shard.shares.session_slots.try_take(1)?,
         })
     }
 }
