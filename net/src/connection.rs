@@ -102,7 +102,7 @@ pub(crate) async fn serve<R: Runtime>(
 impl<R: Runtime> Connection<R> {
     /// If the client turns out to be another node, returns the shard that it wants.
     async fn read_requests(&self, inflow: &mut Inflow<'_, R>) -> Result<Option<usize>, Hangup> {
-        loop {
+        while !self.client.is_sent_away.get() {
             self.until_fewer_unanswered_than(MAX_PIPELINE).await;
             let Some(len) = inflow.next_len().await? else { return Ok(None) };
             let (frame, memory) = inflow.frame(len).await?;
@@ -126,6 +126,7 @@ impl<R: Runtime> Connection<R> {
             self.reply_queued.raise();
             R::yield_if_needed().await;
         }
+        Ok(None)
     }
 
     async fn produce(&self, request: Request, memory: Option<Grant>) -> Result<PendingReply, Hangup> {

@@ -77,6 +77,7 @@ pub struct Host<R: Runtime> {
     has_work: Signal,
     pub(crate) alarms: Alarms,
     pub(crate) backlog: Rc<Backlog<R>>,
+    stalled_shards: Cell<usize>,
 
     /// The open ones, by node and shard.
     links: RefCell<BTreeMap<(NodeId, u16), Rc<Link>>>,
@@ -107,6 +108,7 @@ impl<R: Runtime> Host<R> {
             has_work: Signal::default(),
             alarms: Alarms::default(),
             backlog: Backlog::new(options.backlog_bytes),
+            stalled_shards: Cell::new(0),
             links: RefCell::default(),
             links_changed: Signal::default(),
             courier: OnceCell::new(),
@@ -144,9 +146,18 @@ impl<R: Runtime> Host<R> {
         self.any_link(node).map(|link| link.remote)
     }
 
-    /// Whether the disk has finished no write for a long time.
+    /// Whether the disk has finished no write for a long time, for this shard or another.
     pub fn is_stalled(&self) -> bool {
+        self.waits_for_disk() || self.stalled_shards.get() > 0
+    }
+
+    /// The same for this shard alone. Each change must reach [`Self::note_stall`] on every shard.
+    pub fn waits_for_disk(&self) -> bool {
         self.backlog.is_stalled()
+    }
+
+    pub fn note_stall(&self, has_begun: bool) {
+        self.stalled_shards.update(|count| if has_begun { count + 1 } else { count - 1 });
     }
 
     /// Has every leader hand over to a follower, if it has one that keeps up.

@@ -80,6 +80,11 @@ impl<R: Runtime> Shard<R> {
         node == self.common.node.id || self.host.remote(node).is_some()
     }
 
+    /// Whether the node would not have heard if this one had been elected.
+    pub fn may_miss_news_from(&self, node: NodeId) -> bool {
+        node != self.common.node.id && (self.host.is_stalled() || !self.is_live(node))
+    }
+
     /// The brokers that clients are told of. A node that has lost the controller may be the one that is cut off, so it
     /// names them all: its clients could not find the others otherwise.
     pub fn listed_brokers<'a>(&self, view: &'a View) -> impl Iterator<Item = &'a Node> {

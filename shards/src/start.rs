@@ -201,6 +201,7 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().admit_forever());
         R::spawn(shard.clone().announce_forever());
+        R::spawn(shard.clone().share_stalls_forever());
         R::spawn(shard.clone().tidy_forever());
         R::spawn(shard.clone().forget_producers_forever());
         R::spawn(shard.store.clone().watch_space(shard.settings().disk_reserve_bytes, index == 0));

@@ -108,19 +108,20 @@ def low_disk(cluster, node, fault):
 
 @contextlib.contextmanager
 def full_disk(cluster, node, fault):
-    def makes_a_write_wait():
+    def has_stalled():
         # The node may have freed some.
         node.disk.fill(leaving_bytes=0)
-        if "No space left" in log():
+        # Until the others miss it, it is only short of room, and they refuse producers too.
+        if "No space left" in log() and is_missed():
             return True
         # With producers refused, the node would get by on the space that its files already have.
         probe.commit_large_offsets()
         return False
 
     with node.disk_turn:
-        log = node.follow_log()
+        log, is_missed = node.follow_log(), missed_by_others(cluster, node)
         node.disk.fill(leaving_bytes=0)
-        yield makes_a_write_wait
+        yield has_stalled
         node.disk.free()
 
 

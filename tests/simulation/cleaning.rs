@@ -211,7 +211,8 @@ async fn expire_and_check(scenario: &Scenario) {
     let end = checker.ledger().end;
     checker.ledger().deletable = end;
     (0..2).for_each(|_| step());
-    eventually("the files are gone", async || scenario.hosts.iter().all(has_no_segments)).await;
+    // Without a record nothing expires, and a segment with only Raft's own entries stays.
+    eventually("the files are gone", async || end == 0 || scenario.hosts.iter().all(has_no_segments)).await;
 }
 
 impl Trio {

@@ -7,7 +7,7 @@ use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use quoll_wire::ResponseError::KafkaStorageError;
 use quoll_wire::messages::describe_producers_request::TopicRequest;
-use quoll_wire::messages::{DescribeProducersRequest, TopicName};
+use quoll_wire::messages::{DescribeProducersRequest, MetadataRequest, TopicName};
 
 use crate::nodes::{self, Host, Roles};
 use crate::scenario::{TOPIC, patiently};
@@ -103,7 +103,11 @@ fn a_new_producers_second_batch_does_not_overtake_a_first_that_was_refused() {
 #[test]
 fn a_node_whose_disk_is_quite_full_gives_up_its_lead_and_comes_back_by_itself() {
     for_each_seed(5, async |world| {
-        let trio = with_reserve(&world, 0).await;
+        let mut hosts = Host::cluster(&world, &[Roles::Both; 3]);
+        // Some of them have nothing to write.
+        hosts[0].shard_counts = &[1, 3, 3];
+        hosts.iter_mut().for_each(|host| host.set("quoll.disk.reserve.bytes", "0"));
+        let trio = Trio::start(hosts).await;
         trio.host(1).machine.leave_free(Some(0));
         let mut end = 0;
         while trio.produce(1, ALL, end).await.is_ok() {
@@ -113,6 +117,8 @@ fn a_node_whose_disk_is_quite_full_gives_up_its_lead_and_comes_back_by_itself() 
         trio.until_led_by(2, 2).await;
         trio.fill(2, end..end + 5).await;
         assert!(witness::has_warned("No space left"));
+        let is_gone = async || trio.ask(2, &MetadataRequest::default(), 12).await.brokers.len() == 2;
+        eventually("all its shards have fallen silent", is_gone).await;
 
         trio.host(1).machine.leave_free(None);
         trio.until_led_by(1, 3).await;

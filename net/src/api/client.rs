@@ -27,6 +27,9 @@ pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
 
 /// After this a client is better off trying another node.
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
+/// Longer than an election takes.
+const SEND_AWAY_AFTER: Duration = Duration::from_secs(3);
+const FORGET_WAIT_AFTER: Duration = Duration::from_secs(30);
 
 pub(crate) struct Client<R: Runtime> {
     pub(crate) shard: Rc<Shard<R>>,
@@ -35,11 +38,31 @@ pub(crate) struct Client<R: Runtime> {
     pub(super) sessions: RefCell<Sessions>,
     /// Whether it has taken more replies than its kernel would have without it.
     pub(crate) reads_replies: Cell<bool>,
+    /// When it was first told of no leader where there may be one.
+    left_waiting_since: Cell<Option<Instant>>,
+    /// Its connection is closed after the next reply.
+    pub(crate) is_sent_away: Cell<bool>,
 }
 
 impl<R: Runtime> Client<R> {
     pub(crate) fn new(shard: Rc<Shard<R>>, address: IpAddr, endpoint: Arc<Endpoint>) -> Self {
-        Self { shard, address, endpoint, sessions: RefCell::default(), reads_replies: Cell::new(false) }
+        Self {
+            shard,
+            address,
+            endpoint,
+            sessions: RefCell::default(),
+            reads_replies: Cell::new(false),
+            left_waiting_since: Cell::new(None),
+            is_sent_away: Cell::new(false),
+        }
+    }
+
+    /// Notes that it asks for a leader which this node may be cut off from, and says whether it has done so for long.
+    /// librdkafka asks the same node again for as long as that answers.
+    pub(super) fn keeps_asking(&self) -> bool {
+        let since = self.left_waiting_since.get().filter(|since| R::now() < *since + FORGET_WAIT_AFTER);
+        self.left_waiting_since.set(since.or(Some(R::now())));
+        since.is_some_and(|since| R::now() > since + SEND_AWAY_AFTER)
     }
 
     pub(crate) fn reply_budget(&self) -> &Rc<Budget> {

@@ -47,10 +47,13 @@ pub(super) async fn answer<R: Runtime>(
 }
 
 fn locate<R: Runtime>(client: &Client<R>, internal: Internal, key: &str) -> Coordinator {
-    match client
-        .shard
+    let shard = &client.shard;
+    // A wrong guess only brings the client back, and no answer at all would keep it here.
+    let guess = || shard.guess_coordinator(internal, key).filter(|_| client.keeps_asking());
+    match shard
         .coordinator_of(internal, key)
-        .and_then(|node| client.endpoint_of(client.shard.view().node(node)?))
+        .or_else(guess)
+        .and_then(|node| client.endpoint_of(shard.view().node(node)?))
     {
         Some(at) => Coordinator::default().with_node_id(at.node_id.into()).with_host(at.host).with_port(at.port),
         None => refused(CoordinatorNotAvailable, "The coordinator's partition has no leader."),

@@ -45,6 +45,9 @@ pub(super) async fn answer<R: Runtime>(
             topics
         }
     };
+    if topics.iter().flat_map(|topic| &topic.partitions).any(|told| may_be_led(client, told)) {
+        client.is_sent_away.set(client.keeps_asking());
+    }
     if request.include_topic_authorized_operations {
         topics
             .iter_mut()
@@ -69,6 +72,12 @@ pub(super) async fn answer<R: Runtime>(
         response.cluster_authorized_operations = CLUSTER_OPERATIONS;
     }
     Ok(response)
+}
+
+/// Whether other nodes may know a leader that this one does not. With fewer than three replicas, one that is down explains it.
+fn may_be_led<R: Runtime>(client: &Client<R>, told: &MetadataResponsePartition) -> bool {
+    let is_unheard = |node: &BrokerId| client.shard.may_miss_news_from(NodeId(node.0));
+    told.leader_id.0 < 0 && told.replica_nodes.len() > 2 && told.replica_nodes.iter().any(is_unheard)
 }
 
 fn refuse(named: Vec<MetadataRequestTopic>) -> MetadataResponse {

@@ -17,6 +17,7 @@ use crate::shard::Shard;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+const CHECK_DISK_EVERY: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
     /// Takes note of an address at which a node may be found, and starts linking to it.
@@ -36,6 +37,19 @@ impl<R: Runtime> Shard<R> {
             self.host.receive_on(channel, caller.remote, async |news| self.spread_news(source, news).await).await;
         self.forget_news_from(source).await;
         error
+    }
+
+    /// All shards fall silent with one whose disk has stalled. One that has nothing to write would otherwise keep its leads,
+    /// and keep the node in sync where its full disk refuses producers.
+    pub(crate) async fn share_stalls_forever(self: Rc<Self>) {
+        let mut is_stalled = false;
+        loop {
+            R::sleep(CHECK_DISK_EVERY).await;
+            if self.host.waits_for_disk() != is_stalled {
+                is_stalled = !is_stalled;
+                self.call_all(async move |shard| shard.host.note_stall(is_stalled)).await;
+            }
+        }
     }
 
     fn link_to_shards(self: &Rc<Self>, contact: &Rc<Contact>, count: u16) {

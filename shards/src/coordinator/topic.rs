@@ -60,6 +60,14 @@ impl<R: Runtime> Shard<R> {
         self.leadership(topic.placement(index)?.group)?.leader
     }
 
+    /// Any of the replicas that may coordinate without this node knowing.
+    pub fn guess_coordinator(&self, internal: Internal, key: &str) -> Option<NodeId> {
+        let (topic, index) = self.home_of(internal, key)?;
+        let voters = topic.placement(index)?.voters.iter().map(|voter| voter.node);
+        let unheard = Vec::from_iter(voters.filter(|node| self.may_miss_news_from(*node)));
+        Some(unheard[(R::random() as usize).checked_rem(unheard.len())?])
+    }
+
     /// Does nothing until every seed has registered, lest the first of them get all the partitions.
     pub async fn create_if_missing(self: &Rc<Self>, internal: Internal) {
         let (view, name, settings) = (self.view(), internal.name(), internal.settings(self.settings()));
