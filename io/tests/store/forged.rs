@@ -295,9 +295,13 @@ fn a_stray_segment_with_the_last_number_does_not_use_the_numbers_up() {
     on_a_machine(async |machine| {
         Sample::Stored.write(&machine).await;
         machine.overwrite(files(&machine, "segment")[0].with_file_name(format!("{}.segment", u64::MAX)), 0, &[0]);
-        for _ in 0..2 {
-            with_node(&machine, async |node| usage::write_every_way(&node.logs[0]).await).await;
-        }
+        with_node(&machine, async |node| {
+            // The first round deletes garbage, and the second begins a segment.
+            usage::write_every_way(&node.logs[0]).await;
+            usage::write_every_way(&node.logs[0]).await;
+        })
+        .await;
+        with_node(&machine, async |node| assert_eq!(node.logs[0].doubt(), None)).await;
     });
 }
 
