@@ -5,6 +5,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from chaos import faults, probe, progress, replicas, schedule
+from chaos.cast import LEDGER
 from chaos.checker import RECOVERY_SECONDS
 from chaos.system import POLL_SECONDS, Failure, wait_until_none
 
@@ -88,16 +89,17 @@ class Conductor:
                 self.require(f"{fault.kind} has had no effect", lambda: "" if has_effect() else node.name)
                 has_struck = True
             if fault.awaits_progress:
-                self.await_progress()
+                # A coordinator sends markers straight to the leaders, so one cut link can hold transactions up.
+                self.await_progress(spared_topic=LEDGER if len(fault.peers) == 1 else "")
         # Damage is often noticed only later.
         if has_struck and fault.kind != "flip":
             self.record("struck", **fields)
         self.record("healed", **fields)
 
-    def await_progress(self):
+    def await_progress(self, spared_topic=""):
         began = time.monotonic()
-        stalled = self.wait(lambda: self.workload.stalled_since(began))
-        self.record("progress_due", began=began)
+        stalled = self.wait(lambda: progress.without_topic(self.workload.stalled_since(began), spared_topic))
+        self.record("progress_due", began=began, note=spared_topic)
         if stalled:
             raise Failure(f"for {RECOVERY_SECONDS} s there was no {progress.describe(stalled)}")
 

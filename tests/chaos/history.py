@@ -12,7 +12,7 @@
 | flipped | This node had changed bytes in a replica from `began` until now | partition, began |
 | error | A node logged an error | note |
 | recovery | Replicas had from `began` to get in sync. The note names any that did not | began, note |
-| progress_due | Every client had to get on between `began` and now | began |
+| progress_due | Every client had to get on since `began`, but those of the note's topic | began, note |
 """
 
 import json

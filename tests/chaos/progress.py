@@ -20,5 +20,9 @@ def streams_of(client):
 STREAMS = frozenset(stream for client in CLIENTS for stream in streams_of(client))
 
 
+def without_topic(streams, topic):
+    return streams - {stream for client in CLIENTS if client.topic == topic for stream in streams_of(client)}
+
+
 def describe(streams):
     return ", ".join(" ".join(stream).strip() for stream in sorted(streams))

@@ -47,7 +47,8 @@ pub(crate) fn strike_journal(machine: &Machine) {
     let last = commits.split_off(commits.partition_point(|(sequence, ..)| *sequence < last_sequence));
     if !commits.is_empty() {
         let (_, path, block) = dice::one_of(&commits);
-        harm(machine, path, *block, last.iter().all(|(_, holds_last, _)| holds_last != path));
+        // The last may be torn. Without the one before it, the whole journal would then be gone.
+        harm(machine, path, *block, last.iter().chain(commits.last()).all(|(_, holds_last, _)| holds_last != path));
     }
 }
 

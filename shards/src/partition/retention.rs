@@ -53,7 +53,9 @@ impl<R: Runtime> Partition<R> {
             seen.filter(|(_, followed)| *followed >= follows).map_or(now_ms, |(since, _)| since).min(open.created_ms);
         let luck = self.group.me().replica.0.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 1;
         // Deleted records must not live on in the journal.
-        if now_ms - since_ms >= cleaning.policy.get().open_ms(luck) || open.end_offset <= self.bounds().log_start {
+        if now_ms.saturating_sub(since_ms) >= cleaning.policy.get().open_ms(luck)
+            || open.end_offset <= self.bounds().log_start
+        {
             self.group.log().roll();
         } else {
             cleaning.open_since_ms.set(Some((since_ms, follows)));
