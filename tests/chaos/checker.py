@@ -217,7 +217,8 @@ def clients_get_on(facts):
         yield "nobody looked"
     for due in facts.of("progress_due"):
         first, end = (bisect.bisect(facts.events, each, key=lambda event: event.time) for each in (due.began, due.time))
-        if stalled := progress.without_topic(facts.streams, due.note) - set(map(progress.stream_of, facts.events[first:end])):
+        wanted = progress.without_topic(facts.streams, due.note)
+        if stalled := wanted - set(map(progress.stream_of, facts.events[first:end])):
             yield f"for {due.time - due.began:.0f} s from {due.began:.3f} there was no {progress.describe(stalled)}"
 
 

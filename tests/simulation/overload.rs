@@ -127,6 +127,30 @@ fn a_node_whose_disk_is_quite_full_gives_up_its_lead_and_comes_back_by_itself() 
 }
 
 #[test]
+fn a_node_that_starts_on_a_full_disk_waits_for_room() {
+    for is_wiped in [false, true] {
+        for_each_seed(2, async |world| {
+            let mut hosts = Host::cluster(&world, &[Roles::Both; 3]);
+            hosts[1].shard_counts = &[1];
+            let mut trio = Trio::start(hosts).await;
+            trio.fill(1, 0..5).await;
+            trio.hosts[1].shard_counts = &[2];
+            let machine = &trio.host(2).machine;
+            machine.cut_power();
+            if is_wiped {
+                machine.wipe();
+            }
+            machine.leave_free(Some(0));
+            trio.host(2).boot();
+            wait(10).await;
+            assert!(witness::has_warned("waiting to create"));
+            machine.leave_free(None);
+            trio.until_serves(2, 0..5).await;
+        });
+    }
+}
+
+#[test]
 fn of_too_many_producers_the_oldest_are_forgotten() {
     const LIMIT: usize = 20;
     for_each_seed(3, async |world| {

@@ -91,6 +91,19 @@ pub(super) async fn create_dir<R: Runtime>(path: &Path) -> Result<()> {
     patiently::<R, _>("create", path, async || R::create_dir(path).await).await
 }
 
+/// Even this needs space on some file systems.
+pub(super) async fn remove_file<R: Runtime>(path: &Path) -> Result<()> {
+    patiently::<R, _>("remove", path, async || R::remove_file(path).await).await
+}
+
+pub(super) async fn remove_dir<R: Runtime>(path: &Path) -> Result<()> {
+    patiently::<R, _>("remove", path, async || R::remove_dir(path).await).await
+}
+
+pub(super) async fn rename<R: Runtime>(from: &Path, to: &Path) -> Result<()> {
+    patiently::<R, _>("rename", from, async || R::rename(from, to).await).await
+}
+
 /// Waits out a lack of space or of open files. Each try of `call` must do all of the work again.
 pub(super) async fn patiently<R: Runtime, T>(
     action: &'static str,

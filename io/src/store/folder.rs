@@ -11,7 +11,7 @@ use uuid::Uuid;
 
 use super::bounds::Bounded;
 use super::error::{Context, Error, Result};
-use super::files::{NamedFile, sync_dir};
+use super::files::{NamedFile, create_dir, remove_dir, rename, sync_dir};
 use super::{Limits, reshard};
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 
@@ -88,7 +88,7 @@ impl<R: Runtime> Folder<R> {
     /// Takes an empty or missing folder into use. Refuses, without changing it, one that is not this node's.
     pub async fn open(root: &Path, node: NodeId, cluster_id: Option<&str>) -> Result<Self> {
         let refuse = |reason: String| Err(Error::Refused { path: root.to_owned(), reason });
-        R::create_dir(root).await.during("create", root)?;
+        create_dir::<R>(root).await?;
         let lock = lock::<R>(root, "stop that one, or set log.dirs to another folder").await?;
 
         let names = R::list_dir(root).await.during("list", root)?;
@@ -198,11 +198,11 @@ impl<R: Runtime> Folder<R> {
 
     async fn remove_stale_journals(&self) -> Result<()> {
         let dir = journals_dir(&self.root);
-        R::create_dir(&dir).await.during("create", &dir)?;
+        create_dir::<R>(&dir).await?;
         for name in R::list_dir(&dir).await.during("list", &dir)? {
             if name.parse().is_ok_and(|generation: u64| generation != self.identity.journals.generation) {
                 let stale = dir.join(name);
-                R::remove_dir(&stale).await.during("remove", &stale)?;
+                remove_dir::<R>(&stale).await?;
                 sync_dir::<R>(&dir).await?;
             }
         }
@@ -231,7 +231,7 @@ async fn write_identity<R: Runtime>(root: &Path, identity: &Identity) -> Result<
     copy.resize(copy.len().next_multiple_of(BLOCK_BYTES), 0);
     let next = NamedFile::<R>::open(root.join(NEXT_IDENTITY), OpenMode::Create).await?;
     next.write(0, &[&copy, &copy]).await?;
-    R::rename(&next.path, &root.join(IDENTITY)).await.during("rename", &next.path)?;
+    rename::<R>(&next.path, &root.join(IDENTITY)).await?;
     sync_dir::<R>(root).await
 }
 

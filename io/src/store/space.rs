@@ -9,6 +9,7 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::ReplicaId;
 
 use super::error::{Context, Result, unless_gone};
+use super::files::remove_dir;
 use super::{Descriptor, State, Store};
 use crate::runtime::Runtime;
 
@@ -68,7 +69,7 @@ impl<R: Runtime> Store<R> {
     /// No log of any shard may have it.
     pub async fn remove_folder(&self, name: &str, replica: ReplicaId) -> Result<()> {
         let dir = self.logs_dir.join(format!("{name}.{replica}"));
-        unless_gone(R::remove_dir(&dir).await.during("remove", &dir))
+        unless_gone(remove_dir::<R>(&dir).await)
     }
 
     /// The reserve is a tenth of the file system, up to 4 GiB, unless one is given.

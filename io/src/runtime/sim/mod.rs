@@ -119,7 +119,12 @@ impl Runtime for Sim {
     }
 
     async fn create_dir(path: &Path) -> io::Result<()> {
-        on_path(path, Folders::create_dir).await
+        let is_full = file::space().is_some_and(|(_, free)| free == 0);
+        let create = move |folders: &mut Folders, path: &Path| match folders.list(path) {
+            Err(_) if is_full => Err(io::Error::from_raw_os_error(libc::ENOSPC)),
+            _ => folders.create_dir(path),
+        };
+        on_path(path, create).await
     }
 
     async fn list_dir(path: &Path) -> io::Result<Vec<String>> {

@@ -9,8 +9,8 @@ use crate::Signal;
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 use crate::store::Limits;
 use crate::store::bounds::MAX_GIVEN;
-use crate::store::error::{Context, Error, Result};
-use crate::store::files::{NamedFile, patiently, sync_dir};
+use crate::store::error::{Error, Result};
+use crate::store::files::{NamedFile, patiently, remove_file, rename, sync_dir};
 
 const ZEROS_PER_WRITE: usize = 256 << 10;
 const SUFFIX: &str = ".journal";
@@ -93,11 +93,11 @@ impl<R: Runtime> Ring<R> {
             if (usual_size..2 * usual_size).contains(&size) && self.spares.borrow().len() < enough_spares {
                 let number = self.next_number();
                 let path = file_path(&self.dir, number);
-                patiently::<R, _>("rename", &dead, async || R::rename(&dead, &path).await).await?;
+                rename::<R>(&dead, &path).await?;
                 sync_dir::<R>(&self.dir).await?;
                 self.add_spare(JournalFile { number, file: NamedFile::open(path, OpenMode::Existing).await?, size });
             } else {
-                R::remove_file(&dead).await.during("remove", &dead)?;
+                remove_file::<R>(&dead).await?;
                 sync_dir::<R>(&self.dir).await?;
             }
             self.first.update(|first| first + 1);

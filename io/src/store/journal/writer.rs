@@ -9,8 +9,8 @@ use super::commit::{HEADER_BYTES, Header, Link, Place};
 use super::record::Body;
 use super::ring::{JournalFile, Ring};
 use crate::runtime::Runtime;
-use crate::store::error::{Context, Result};
-use crate::store::files::sync_dir;
+use crate::store::error::Result;
+use crate::store::files::{create_dir, remove_file, sync_dir};
 use crate::store::{Limits, Location};
 
 pub(crate) struct Writer<R: Runtime> {
@@ -29,7 +29,7 @@ pub(crate) struct Writer<R: Runtime> {
 impl<R: Runtime> Writer<R> {
     pub(crate) async fn create(location: &Location, limits: &Limits) -> Result<Self> {
         let dir = location.journal_dir();
-        R::create_dir(&dir).await.during("create", &dir)?;
+        create_dir::<R>(&dir).await?;
         let ring = Rc::new(Ring::new(dir, 0, 0, 0));
         let file = ring.create_file(0, limits).await?;
         let place = Place { salt: location.journals.salt, shard: location.shard, file: 0, position: 0 };
@@ -65,7 +65,7 @@ impl<R: Runtime> Writer<R> {
     /// They are the only sign of the missing one, so its loss must be in the journal by now.
     pub(crate) async fn remove_strays(&mut self) -> Result<()> {
         for stray in std::mem::take(&mut self.strays) {
-            R::remove_file(&stray).await.during("remove", &stray)?;
+            remove_file::<R>(&stray).await?;
             sync_dir::<R>(&self.ring.dir).await?;
         }
         Ok(())

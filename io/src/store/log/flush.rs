@@ -10,8 +10,8 @@ use super::segment::{self, Target};
 use super::{Log, State};
 use crate::runtime::Runtime;
 use crate::store::bounds::MAX_GIVEN;
-use crate::store::error::{Context, Result, unless_gone};
-use crate::store::files::{create_dir, patiently, sync_dir};
+use crate::store::error::{Result, unless_gone};
+use crate::store::files::{create_dir, patiently, remove_dir, remove_file, sync_dir};
 
 pub(super) fn has_work(state: &State) -> bool {
     state.is_removed || state.wants_seal || has_entries_to_store(state) || has_garbage(state)
@@ -176,7 +176,7 @@ impl<R: Runtime> Log<R> {
         self.state.borrow_mut().image.next_segment = newer.end.max(past_doomed.unwrap_or(0));
         for (number, path) in doomed {
             self.store.open_segments.close((replica, number));
-            unless_gone(R::remove_file(&path).await.during("remove", &path))?;
+            unless_gone(remove_file::<R>(&path).await)?;
         }
         sync_dir::<R>(&dir).await?;
         self.state.borrow_mut().image.garbage.drain(..dropped);
@@ -192,7 +192,7 @@ impl<R: Runtime> Log<R> {
             self.store.open_segments.close((replica, segment.number));
         }
         let dir = self.dir();
-        unless_gone(patiently::<R, _>("remove", &dir, async || R::remove_dir(&dir).await).await)?;
+        unless_gone(remove_dir::<R>(&dir).await)?;
         sync_dir::<R>(&self.store.logs_dir).await?;
         self.store.logs.borrow_mut().remove(&replica);
         Ok(())
