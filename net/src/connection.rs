@@ -176,8 +176,8 @@ impl<R: Runtime> Connection<R> {
         let (shares, count) = (&self.client.shard.shares, request.element_count()?);
         let budget = match count {
             ..=UNCOUNTED_ELEMENTS => return Ok(None),
-            ..MANY_ELEMENTS => &shares.elements,
-            _ => &shares.many_elements,
+            MANY_ELEMENTS.. => &shares.many_elements,
+            _ => &shares.elements,
         };
         Ok(Some(budget.take(count * BYTES_PER_ELEMENT).await))
     }

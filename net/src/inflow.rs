@@ -64,7 +64,7 @@ impl<'a, R: Runtime> Inflow<'a, R> {
         let (shares, cost) = (&self.shard.shares, len + REQUEST_OVERHEAD_BYTES);
         let budget = match len {
             ..=SMALL_REQUEST_BYTES => &shares.small_requests,
-            ..=LARGE_REQUEST_BYTES => &shares.requests,
+            _ if len <= LARGE_REQUEST_BYTES => &shares.requests,
             _ => &shares.large_requests,
         };
         let missing_bytes = self.frames.missing_bytes(len);

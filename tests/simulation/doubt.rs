@@ -174,7 +174,7 @@ fn the_folder_of_a_forgotten_log_goes_only_once_other_replicas_have_the_partitio
             let file = |folder: &str| Path::new("/data/logs").join(folder).join("0000000000.segment");
             let folders = ["events-0.99", "other-0.99"];
             machine.cut_power();
-            folders.iter().for_each(|folder| machine.overwrite(&file(folder), 0, b"records"));
+            folders.iter().for_each(|folder| machine.overwrite(file(folder), 0, b"records"));
             trio.host(1).boot();
             wait(80).await;
             assert!(witness::has_warned("belong to no replica"));
