@@ -237,9 +237,15 @@ def every_kind_of_fault_strikes(facts):
             yield f"{kind} never had an effect"
 
 
+def explains(flip, error):
+    # A replica in doubt cuts its log short of the damage, which stays in the file until a read or the scrub finds it.
+    is_of_same_file = f'"{flip.note.rpartition(" ")[2]}" is damaged' in error.note
+    return flip.began <= error.time and flip.partition in error.note and (error.time <= flip.time or is_of_same_file)
+
+
 @rule
 def nodes_find_only_the_damage_that_was_done(facts):
     for error in facts.of("error"):
         flips = (flip for flip in facts.of("flipped") if flip.who == error.who)
-        if not any(flip.began <= error.time <= flip.time and flip.partition in error.note for flip in flips):
+        if not any(explains(flip, error) for flip in flips):
             yield f"{error.who} logged: {error.note}"

@@ -41,7 +41,8 @@ def sound_history():
 
     add("conductor", "struck", fault="flip")
     add("node-1", "error", note=f"{PLAIN} cannot be read")
-    add("node-1", "flipped", PLAIN, began=1)
+    add("node-1", "flipped", PLAIN, began=1, note="byte 9 of /1.segment")
+    add("node-1", "error", note=f'{PLAIN} cannot be read: "/1.segment" is damaged')
     add("conductor", "recovery", began=1)
     add("conductor", "progress_due", began=0)
     for node in NODES:

@@ -75,11 +75,16 @@ impl Seat {
         Ok(())
     }
 
-    async fn work(&self, scenario: &Scenario, seats: &[Self]) {
+    /// All stop once one has seen the group in balance, since its going upsets that.
+    async fn work(&self, scenario: &Scenario, seats: &[Self], is_over: &Cell<bool>) {
         self.start_afresh();
         let is_settled =
             || count_owned(seats) == PARTITIONS && seats.iter().all(|it| it.owned.borrow().len() == PARTITIONS / SEATS);
-        while !(scenario.is_ending.get() && is_settled()) {
+        loop {
+            is_over.update(|is_over| is_over || (scenario.is_ending.get() && is_settled()));
+            if is_over.get() {
+                return;
+            }
             let outcome = match self.member.persist(async || self.beat(seats).await).await {
                 Ok(()) => self.member.commit_and_check().await,
                 refused => refused,
@@ -162,7 +167,9 @@ fn no_partition_has_two_owners_through_random_faults() {
                 safe_until: Cell::default(),
                 is_informed: Cell::new(false),
             });
-            join(join_all(seats.iter().map(|seat| seat.work(&scenario, &seats))), until_compacted(&scenario)).await;
+            let is_over = Cell::new(false);
+            join(join_all(seats.iter().map(|seat| seat.work(&scenario, &seats, &is_over))), until_compacted(&scenario))
+                .await;
         };
         scenario.run_beside(faults::strike_at_random(&scenario), members).await;
     });

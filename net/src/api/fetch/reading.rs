@@ -32,10 +32,12 @@ pub(super) async fn read<R: Runtime>(
     }
     session.pass_over_quiet(results);
     drop(memory);
-    let memory = room_for_reply(budget, bytes, has_room_to_wait).await?;
+    // One small batch for each wait would leave the client ever further behind.
+    let wanted_bytes = record_bytes.max(FIRST_BATCH_BYTES.min(terms.max_bytes));
+    let memory = room_for_reply(budget, bytes - record_bytes + wanted_bytes, has_room_to_wait).await?;
     let reading = Reading::new(client, session, terms);
-    let shard_bytes = record_bytes / reading.shards.max(1);
-    Ok((reading.run(record_bytes, shard_bytes).await, memory))
+    let shard_bytes = wanted_bytes / reading.shards.max(1);
+    Ok((reading.run(wanted_bytes, shard_bytes).await, memory))
 }
 
 pub(super) fn record_bytes(results: &Results) -> usize {
