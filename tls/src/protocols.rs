@@ -11,7 +11,7 @@ const PROTOCOL: &str = "ssl.protocol";
 const SUITES: &str = "ssl.cipher.suites";
 
 /// Fastest first.
-const DEFAULT_SUITES: [&str; 11] = [
+const DEFAULT_SUITES: [&str; 9] = [
     "TLS_AES_128_GCM_SHA256",
     "TLS_AES_256_GCM_SHA384",
     "TLS_CHACHA20_POLY1305_SHA256",
@@ -21,8 +21,6 @@ const DEFAULT_SUITES: [&str; 11] = [
     "TLS_ECDHE_RSA_WITH_AES_256_GCM_SHA384",
     "TLS_ECDHE_ECDSA_WITH_CHACHA20_POLY1305_SHA256",
     "TLS_ECDHE_RSA_WITH_CHACHA20_POLY1305_SHA256",
-    "TLS_DHE_RSA_WITH_AES_128_GCM_SHA256",
-    "TLS_DHE_RSA_WITH_AES_256_GCM_SHA384",
 ];
 /// Old files still list these, and Java ignores them too.
 const RETIRED_VERSIONS: [&str; 5] = ["SSLv2", "SSLv2Hello", "SSLv3", "TLSv1", "TLSv1.1"];

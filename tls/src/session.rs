@@ -27,6 +27,8 @@ pub struct Session {
     stream: SslStream<Transport>,
     /// What reading has added to `outgoing`, and may still be there.
     unsent_reply_bytes: usize,
+    /// OpenSSL counts a later key update as a handshake too, during which the peer must keep its name.
+    established: bool,
     peer_closed: bool,
     failure: Option<String>,
 }
@@ -34,7 +36,7 @@ pub struct Session {
 impl Session {
     pub(crate) fn new(ssl: Ssl) -> io::Result<Self> {
         let stream = SslStream::new(ssl, Transport::default())?;
-        Ok(Self { stream, unsent_reply_bytes: 0, peer_closed: false, failure: None })
+        Ok(Self { stream, unsent_reply_bytes: 0, established: false, peer_closed: false, failure: None })
     }
 
     /// The caller appends the ciphertext it receives. There must be room for a whole record, of up to 18,437 bytes.
@@ -51,10 +53,11 @@ impl Session {
     pub fn handshake(&mut self) -> io::Result<bool> {
         self.check()?;
         match self.stream.do_handshake() {
-            Ok(()) => Ok(true),
-            Err(error) if error.code() == ErrorCode::WANT_READ => Ok(false),
-            Err(error) => self.fail(&error).map(|()| false),
+            Ok(()) => self.established = true,
+            Err(error) if error.code() == ErrorCode::WANT_READ => {}
+            Err(error) => self.fail(&error)?,
         }
+        Ok(self.established)
     }
 
     /// Decrypts into the spare capacity of `plain`, of which there must be some, and returns how many bytes.
@@ -146,7 +149,7 @@ impl Session {
     /// The subject of the peer's verified certificate, as Java's `X500Principal.getName()` prints it.
     pub fn peer_name(&self) -> Option<String> {
         let ssl = self.stream.ssl();
-        let verified = ssl.is_init_finished() && ssl.verify_result() == X509VerifyResult::OK;
+        let verified = self.established && ssl.verify_result() == X509VerifyResult::OK;
         name::java_name(ssl.peer_certificate().filter(|_| verified)?.subject_name())
     }
 
