@@ -137,7 +137,8 @@ impl Grant {
         let secret = find(CLIENT_SECRET, "clientSecret", "sasl.oauthbearer.client.secret");
         let (Some(id), Some(secret)) = (id, secret) else {
             return Err(Error(format!(
-                "{URL} needs a client id and secret; set {CLIENT_ID} and {CLIENT_SECRET}, or clientId and clientSecret in {}",
+                "{URL} needs a client id and secret; set {CLIENT_ID} and {CLIENT_SECRET}, \
+                 or clientId and clientSecret in {}",
                 entry.origin
             )));
         };
