@@ -1,6 +1,7 @@
 //! `quoll start`: runs a node until it is told to stop.
 
 use std::io::{self, stderr};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{self, Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
@@ -14,17 +15,20 @@ use futures_util::future::{Either, select};
 use quoll_core::settings::{Cpus, Notice, Settings, Sources};
 use quoll_io::host;
 use quoll_io::runtime::Glommio;
-use quoll_net::{Node, Resources};
+use quoll_net::{AUDIT_TARGET, Node, Resources};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 use tracing::{info, warn};
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
+use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 /// Ends the line that a node logs once it answers clients.
 pub(crate) const READY: &str = "is ready";
 /// Past this many unwritten lines, the log drops new ones rather than hold a shard up.
 const LOG_QUEUE_LINES: usize = 4096;
+/// The largest request changes 10,000 things.
+const AUDIT_QUEUE_LINES: usize = 32_768;
 /// After this the process ends, even if its disk or the reader of its log is stuck.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a shard's segments, journal, rings and links to other nodes.
@@ -46,7 +50,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let memory_bytes = settings.memory_bytes.unwrap_or_else(|| (host::memory_bytes() / 4) as usize);
     let mut resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
     share_open_files(&mut settings, &mut resources);
-    let _log = start_log();
+    let _logs = start_logs(settings.security.audit_file.as_deref())?;
     keep_freed_memory();
 
     let serve = async || {
@@ -136,10 +140,20 @@ fn keep_freed_memory() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
 }
 
-fn start_log() -> WorkerGuard {
-    let (writer, guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_QUEUE_LINES).finish(stderr());
+/// The audit has a queue of its own, so that other lines never push its lines out.
+fn start_logs(audit_file: Option<&Path>) -> Result<[WorkerGuard; 2]> {
+    let audit: Box<dyn io::Write + Send> = match audit_file {
+        None => Box::new(stderr()),
+        Some(file) => {
+            let opened = fs::File::options().create(true).append(true).mode(0o640).open(file);
+            Box::new(opened.with_context(|| format!("cannot open {file:?}, which is quoll.audit.file"))?)
+        }
+    };
+    let (audit, audit_guard) = NonBlockingBuilder::default().buffered_lines_limit(AUDIT_QUEUE_LINES).finish(audit);
+    let (log, log_guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_QUEUE_LINES).finish(stderr());
+    let writer = audit.with_filter(|line| line.target() == AUDIT_TARGET).or_else(log);
     tracing_subscriber::fmt().with_writer(writer).with_target(false).init();
-    guard
+    Ok([audit_guard, log_guard])
 }
 
 fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {

@@ -1,5 +1,6 @@
 //! The broker's rules, as pure state machines.
 
+pub mod access;
 pub mod cleanup;
 pub mod coordination;
 pub mod groups;

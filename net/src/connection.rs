@@ -18,17 +18,18 @@ use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Either, LocalBoxFuture, ready, select};
 use quoll_io::Signal;
-use quoll_io::runtime::{Runtime, Stream};
-use quoll_shards::{Grant, Shard};
+use quoll_io::runtime::{Instant, Runtime, Stream};
+use quoll_shards::Grant;
 use quoll_wire::messages::ApiKey;
 use quoll_wire::request::{self, Parsed, Request};
 
 use crate::api::{self, Client, Hangup, Held, Reply};
 use crate::frames::write_chunks;
 use crate::inflow::{Inflow, REQUEST_OVERHEAD_BYTES};
-use crate::node::Endpoint;
 use crate::pace::{CHECK_PACE_EVERY, Pace};
-use crate::peer;
+use crate::peer::{self, Opening, Sockets};
+use crate::security::login::{Login, Session};
+use crate::stream::Wire;
 
 /// Unanswered requests on one connection. Past this it is not read.
 const MAX_PIPELINE: usize = 256;
@@ -43,9 +44,9 @@ const LAST_FETCH_TIMEOUT: Duration = Duration::from_secs(1);
 
 type PendingReply = LocalBoxFuture<'static, Result<Reply, Hangup>>;
 
-struct Connection<R: Runtime> {
+struct Connection<'a, R: Runtime> {
     client: Rc<Client<R>>,
-    stream: R::Stream,
+    stream: &'a Wire<R>,
     replies: RefCell<VecDeque<PendingReply>>,
     reply_queued: Signal,
     /// Includes those that are being written.
@@ -57,14 +58,36 @@ struct Connection<R: Runtime> {
 }
 
 pub(crate) async fn serve<R: Runtime>(
-    shard: Rc<Shard<R>>,
-    stream: R::Stream,
+    mut client: Client<R>,
+    socket: R::Stream,
     peer: SocketAddr,
-    endpoint: Arc<Endpoint>,
+    sockets: Arc<Sockets<R>>,
 ) {
+    let (shard, gate) = (client.shard.clone(), client.gate.clone());
+    let deadline = R::now() + shard.settings().security.login_timeout;
+    let stream = match in_time::<R, _>(deadline, Box::pin(gate.enter(socket))).await {
+        Ok((stream, user)) => {
+            client.set_user(&user);
+            stream
+        }
+        Err(hangup) => return note_end(&client, peer, hangup),
+    };
+    let (mut inflow, mut session) = (Inflow::new(&shard, &stream), None);
+    if let Some(server) = &gate.sasl {
+        let login = Login { client: &client, server, stream: &stream, inflow: &mut inflow };
+        match in_time::<R, _>(deadline, Box::pin(login.first())).await {
+            Ok(begun) => client.set_user(&session.insert(begun).user),
+            Err(hangup) => {
+                drop(inflow);
+                stream.close();
+                return note_end(&client, peer, hangup);
+            }
+        }
+    }
+
     let connection = Connection {
-        client: Rc::new(Client::new(shard, peer.ip(), endpoint)),
-        stream,
+        client: Rc::new(client),
+        stream: &stream,
         replies: RefCell::default(),
         reply_queued: Signal::default(),
         unanswered: Cell::new(0),
@@ -72,58 +95,104 @@ pub(crate) async fn serve<R: Runtime>(
         written_bytes: Cell::new(0),
         is_held_back: Cell::new(false),
     };
-    let (mut inflow, mut wanted_shard) = (Inflow::new(&connection.client.shard, &connection.stream), None);
-    let read = async {
-        let hangup = connection.read_requests(&mut inflow).await.map(|wanted| wanted_shard = wanted).err();
-        // What came before the end is still answered.
-        connection.until_fewer_unanswered_than(1).await;
-        hangup
+    let outcome = {
+        let read = pin!(async {
+            let outcome = connection.read_requests(&mut inflow, session).await;
+            // What came before the end is still answered.
+            connection.until_fewer_unanswered_than(1).await;
+            outcome
+        });
+        match connection.client.timed(select(read, pin!(connection.write_replies()))).await {
+            Either::Left((outcome, _)) => outcome,
+            Either::Right((hangup, _)) => Err(hangup),
+        }
     };
-    let hangup = match select(pin!(read), pin!(connection.write_replies())).await {
-        Either::Left((hangup, _)) => hangup,
-        Either::Right((hangup, _)) => Some(hangup),
-    };
-    let frames = inflow.into_frames();
-    if let Some(wanted) = wanted_shard {
-        return Box::pin(peer::accept(&connection.client.shard, connection.stream, frames, peer, wanted)).await;
+    let (frames, Connection { client, replies, .. }) = (inflow.into_frames(), connection);
+    match outcome {
+        Ok(Some(Opening::Link(wanted))) => {
+            return Box::pin(peer::accept(&shard, stream, frames, peer.ip().to_string(), wanted)).await;
+        }
+        Ok(Some(Opening::Offer)) => return drop(Box::pin(sockets.keep_standby(stream, frames)).await),
+        Ok(None) => {}
+        Err(hangup) => note_end(&client, peer, hangup),
     }
-    match hangup {
-        None | Some(Hangup::NotReady) => {}
-        Some(Hangup::Io(error)) if error.kind() != io::ErrorKind::InvalidData => {}
-        Some(reason) => tracing::info!("closed the connection from {peer}: {reason}"),
-    }
-    drop((connection.stream, frames));
+    stream.close();
+    drop(frames);
     // Their writes go on, and count against the budget until they end.
-    for reply in connection.replies.into_inner() {
+    for reply in replies.into_inner() {
         reply.await.ok();
     }
 }
 
-impl<R: Runtime> Connection<R> {
-    /// If the client turns out to be another node, returns the shard that it wants.
-    async fn read_requests(&self, inflow: &mut Inflow<'_, R>) -> Result<Option<usize>, Hangup> {
+async fn in_time<R: Runtime, T>(
+    deadline: Instant,
+    login: impl Future<Output = Result<T, Hangup>>,
+) -> Result<T, Hangup> {
+    let late = || Hangup::Stranger("it did not log in within quoll.login.timeout.ms".into());
+    R::before(deadline, login).await.ok_or_else(late)?
+}
+
+fn note_end<R: Runtime>(client: &Client<R>, peer: SocketAddr, hangup: Hangup) {
+    match hangup {
+        Hangup::NotReady | Hangup::Audited => {}
+        Hangup::Io(error) if error.kind() != io::ErrorKind::InvalidData => {}
+        Hangup::Stranger(reason) => drop(client.turn_away(&reason)),
+        reason => tracing::info!("closed the connection from {peer}: {reason}"),
+    }
+}
+
+impl<R: Runtime> Connection<'_, R> {
+    /// Returns what the client wants, if it turns out to be another node.
+    async fn read_requests(
+        &self,
+        inflow: &mut Inflow<'_, R>,
+        mut session: Option<Session>,
+    ) -> Result<Option<Opening>, Hangup> {
         while !self.client.is_sent_away.get() {
             self.until_fewer_unanswered_than(MAX_PIPELINE).await;
             let Some(len) = inflow.next_len().await? else { return Ok(None) };
             let (frame, memory) = inflow.frame(len).await?;
-            if len == peer::SWITCH_BYTES && self.client.may_be_peer() {
-                return Ok(Some(peer::wanted_shard(&frame).ok_or(io::Error::from(io::ErrorKind::InvalidData))?));
+            let parsed = (len != Opening::BYTES || !self.client.may_be_peer())
+                .then(|| request::parse(frame.clone()))
+                .transpose()?;
+            let is_login =
+                matches!(&parsed, Some(Parsed::Request(request)) if request.head.key == ApiKey::SaslHandshake);
+            match &session {
+                Some(session) if session.is_of_node && parsed.is_some() => {
+                    return Err(Hangup::Stranger("it logged in as a node, and sent a client's request".into()));
+                }
+                Some(Session { ends: Some(end), .. }) if R::now() > *end && !is_login => return Err(Hangup::Expired),
+                _ => {}
             }
-            let reply = match request::parse(frame)? {
-                Parsed::ApiVersionsTooNew { correlation_id } => {
+            let Some(parsed) = parsed else { return self.client.admit_node(&frame).map(Some) };
+            drop(frame);
+            let reply = match (parsed, &self.client.gate.sasl, &session) {
+                (Parsed::Request(request), Some(server), Some(last @ Session { ends: Some(_), .. })) if is_login => {
+                    drop(memory);
+                    self.until_all_are_answered().await;
+                    let login = Login { client: &self.client, server, stream: self.stream, inflow };
+                    let deadline = R::now() + self.client.shard.settings().security.login_timeout;
+                    session = Some(in_time::<R, _>(deadline, Box::pin(login.shake_hands(request, Some(last)))).await?);
+                    R::yield_if_needed().await;
+                    continue;
+                }
+                (Parsed::ApiVersionsTooNew { correlation_id }, ..) => {
                     self.until_all_are_answered().await;
                     ready(api::refuse_api_versions(correlation_id)).boxed_local()
                 }
-                Parsed::Request(request) if request.head.key == ApiKey::Produce => {
+                (Parsed::Request(request), ..) if request.head.key == ApiKey::Produce => {
                     self.produce(request, memory).await?
                 }
-                Parsed::Request(request) => {
+                (Parsed::Request(request), ..) => {
                     ready(Ok(Box::pin(self.answer_alone(request, memory, inflow)).await?)).boxed_local()
                 }
             };
             self.replies.borrow_mut().push_back(reply);
             self.unanswered.update(|count| count + 1);
             self.reply_queued.raise();
+            if self.client.throttle_ms() > 0 {
+                select(Box::pin(self.client.sit_out_pause()), Box::pin(inflow.until_closed())).await;
+            }
             R::yield_if_needed().await;
         }
         Ok(None)
@@ -132,6 +201,7 @@ impl<R: Runtime> Connection<R> {
     async fn produce(&self, request: Request, memory: Option<Grant>) -> Result<PendingReply, Hangup> {
         let shard = &self.client.shard;
         self.client.admit(&request).await?;
+        self.client.charge_for(&request);
         let memory = match memory {
             Some(memory) => memory,
             None => shard.shares.small_requests.take(request.frame_bytes + REQUEST_OVERHEAD_BYTES).await,
@@ -149,6 +219,7 @@ impl<R: Runtime> Connection<R> {
     ) -> Result<Reply, Hangup> {
         self.client.admit(&request).await?;
         self.until_all_are_answered().await;
+        self.client.charge_for(&request);
         let held = Held { frame, elements: self.room_for_elements(&request).await? };
         self.client.reads_replies.update(|reads| reads || self.has_read_replies());
 
@@ -215,7 +286,7 @@ impl<R: Runtime> Connection<R> {
         self.written_bytes.update(|bytes| bytes + unsent(chunks));
         loop {
             let before = unsent(chunks);
-            if let Some(sent) = R::before(R::now() + CHECK_PACE_EVERY, write_chunks(&self.stream, chunks)).await {
+            if let Some(sent) = R::before(R::now() + CHECK_PACE_EVERY, write_chunks(self.stream, chunks)).await {
                 return Ok(sent?);
             }
             if pace.has_stalled(before - unsent(chunks), self.is_in_the_way(replies)) {

@@ -17,6 +17,7 @@ use quoll_shards::{Budget, Grant, Shard};
 use crate::api::Hangup;
 use crate::frames::{FrameReader, READ_BYTES};
 use crate::pace::{CHECK_PACE_EVERY, Pace};
+use crate::stream::Wire;
 
 /// Any connection may read this much, so that heartbeats never wait behind producers.
 const TINY_REQUEST_BYTES: usize = 512;
@@ -29,7 +30,7 @@ const FIRST_LOOK_AFTER: Duration = Duration::from_millis(1);
 
 pub(crate) struct Inflow<'a, R: Runtime> {
     shard: &'a Shard<R>,
-    stream: &'a R::Stream,
+    stream: &'a Wire<R>,
     frames: FrameReader,
     read_ahead: Grant,
     /// Of the frame that is being read, which has memory of its own.
@@ -37,7 +38,7 @@ pub(crate) struct Inflow<'a, R: Runtime> {
 }
 
 impl<'a, R: Runtime> Inflow<'a, R> {
-    pub(crate) fn new(shard: &'a Shard<R>, stream: &'a R::Stream) -> Self {
+    pub(crate) fn new(shard: &'a Shard<R>, stream: &'a Wire<R>) -> Self {
         let read_ahead = shard.shares.read_ahead.take_up_to(0);
         Self { shard, stream, frames: FrameReader::default(), read_ahead, granted_bytes: 0 }
     }
@@ -50,9 +51,13 @@ impl<'a, R: Runtime> Inflow<'a, R> {
 
     /// `None` if the client has closed, or has been idle for too long.
     pub(crate) async fn next_len(&mut self) -> io::Result<Option<usize>> {
-        let settings = self.shard.settings();
-        let next = self.read(async |frames, stream| frames.next_len(stream, settings.socket_request_max_bytes).await);
-        Ok(R::before(R::now() + settings.connections_max_idle, next).await.transpose()?.flatten())
+        self.next_len_up_to(self.shard.settings().socket_request_max_bytes).await
+    }
+
+    pub(crate) async fn next_len_up_to(&mut self, max_bytes: usize) -> io::Result<Option<usize>> {
+        let deadline = R::now() + self.shard.settings().connections_max_idle;
+        let next = self.read(async |frames, stream| frames.next_len(stream, max_bytes).await);
+        Ok(R::before(deadline, next).await.transpose()?.flatten())
     }
 
     /// The frame whose length [`Self::next_len`] has just returned, and its memory unless it is tiny.
@@ -117,7 +122,7 @@ impl<'a, R: Runtime> Inflow<'a, R> {
     }
 
     /// Starts `step` afresh at each poll, since there may be more or less room by then.
-    fn read<T>(&mut self, step: impl AsyncFn(&mut FrameReader, &R::Stream) -> T) -> impl Future<Output = T> {
+    fn read<T>(&mut self, step: impl AsyncFn(&mut FrameReader, &Wire<R>) -> T) -> impl Future<Output = T> {
         poll_fn(move |context| {
             let has_room = self.shard.shares.read_ahead.free() >= READ_BYTES;
             self.frames.limit_read_ahead(if has_room { READ_BYTES } else { TINY_REQUEST_BYTES });

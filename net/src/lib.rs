@@ -10,6 +10,9 @@ mod listener;
 mod node;
 mod pace;
 mod peer;
+mod security;
+mod stream;
 
 pub use node::{Endpoint, Node, StartError};
 pub use quoll_shards::{Loss, Resources, Salvage, SalvageError};
+pub use security::AUDIT_TARGET;

@@ -1,19 +1,23 @@
 //! Accepts connections on shard 0, and gives each to the shard that has the fewest.
 
-use std::cell::Cell;
 use std::io;
-use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures_util::FutureExt;
+use quoll_core::access::Allowance;
 use quoll_core::settings::Address;
 use quoll_io::runtime::{Instant, Listener, Runtime};
 use quoll_shards::{Resources, Shard};
 
 use crate::addresses::Addresses;
+use crate::api::Client;
 use crate::connection;
 use crate::node::Endpoint;
+use crate::peer::Sockets;
+use crate::security::{Gate, Security};
 
 /// Accepting fails when files or memory have run out, and trying again at once would only spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
@@ -52,28 +56,61 @@ async fn bind_once<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
 
 pub(crate) struct Acceptor<R: Runtime> {
     shard: Rc<Shard<R>>,
+    security: Arc<Security>,
+    sockets: Arc<Sockets<R>>,
     /// One for each shard. Every open connection holds a clone of its shard's.
     tallies: Vec<Arc<()>>,
     addresses: Addresses,
     limit: usize,
-    /// When the connections so far would have come, at the highest rate that is allowed.
-    paid_until: Cell<Instant>,
+    tls_tally: Arc<()>,
+    tls_limit: usize,
+    rate: Allowance,
+}
+
+/// One listener, with the limits that are its own.
+struct Door {
+    endpoint: Arc<Endpoint>,
+    gate: Arc<Gate>,
+    tally: Arc<()>,
+    limit: usize,
+    rate: Allowance,
+    per_second: Option<u32>,
 }
 
 impl<R: Runtime> Acceptor<R> {
-    pub(crate) async fn new(shard: Rc<Shard<R>>, resources: &Resources) -> Rc<Self> {
-        let addresses = Addresses::new::<R>(&shard.settings().connections_per_address).await;
-        let tallies = (0..shard.shard_count()).map(|_| Arc::new(())).collect();
-        let limit = shard.settings().max_connections.min(resources.connections);
-        Rc::new(Self { shard, tallies, addresses, limit, paid_until: Cell::default() })
+    pub(crate) async fn new(
+        shard: Rc<Shard<R>>,
+        resources: &Resources,
+        security: Arc<Security>,
+        sockets: Arc<Sockets<R>>,
+    ) -> Rc<Self> {
+        Rc::new(Self {
+            addresses: Addresses::new::<R>(&shard.settings().connections_per_address).await,
+            tallies: (0..shard.shard_count()).map(|_| Arc::new(())).collect(),
+            limit: shard.settings().max_connections.min(resources.connections),
+            tls_tally: Arc::default(),
+            tls_limit: resources.tls_connections,
+            rate: Allowance::default(),
+            shard,
+            security,
+            sockets,
+        })
     }
 
     pub(crate) async fn accept_forever(self: Rc<Self>, listener: R::Listener, endpoint: Endpoint) {
-        let endpoint = Arc::new(endpoint);
+        let own = self.shard.settings().listeners.iter().find(|wanted| wanted.name == endpoint.name);
+        let door = Door {
+            gate: self.security.gates[&endpoint.name].clone(),
+            endpoint: Arc::new(endpoint),
+            tally: Arc::default(),
+            limit: own.and_then(|own| own.max_connections).unwrap_or(usize::MAX),
+            rate: Allowance::default(),
+            per_second: own.and_then(|own| own.connections_per_second),
+        };
         let mut next_complaint = Instant::default();
         loop {
             let trouble = match listener.accept().await {
-                Ok((socket, peer)) => self.hand_over(socket, peer, endpoint.clone()).await.err(),
+                Ok((socket, peer)) => self.hand_over(socket, peer, &door).await.err(),
                 Err(error) => {
                     R::sleep(PAUSE_AFTER_ERROR).await;
                     Some(error)
@@ -81,27 +118,53 @@ impl<R: Runtime> Acceptor<R> {
             };
             if let Some(trouble) = trouble.filter(|_| R::now() >= next_complaint) {
                 next_complaint = R::now() + COMPLAIN_EVERY;
-                tracing::warn!("cannot take a connection on {}: {trouble}", endpoint.bound);
+                tracing::warn!("cannot take a connection on {}: {trouble}", door.endpoint.bound);
             }
             R::yield_if_needed().await;
         }
     }
 
-    async fn hand_over(&self, socket: R::Socket, peer: SocketAddr, endpoint: Arc<Endpoint>) -> io::Result<()> {
-        let is_for_peers = self.is_for_peers(&endpoint);
+    async fn hand_over(&self, socket: R::Socket, peer: SocketAddr, door: &Door) -> io::Result<()> {
+        let is_for_peers = self.is_for_peers(&door.endpoint);
         if !is_for_peers {
-            self.keep_to_rate().await;
+            keep_to_rate::<R>(&self.rate, self.shard.settings().connections_per_second).await;
         }
-        let connections = |shard: &usize| Arc::strong_count(&self.tallies[*shard]) - 1;
-        let (limit, extra) = (self.limit, if is_for_peers { PEER_CONNECTIONS * self.tallies.len() } else { 0 });
-        if (0..self.tallies.len()).map(|shard| connections(&shard)).sum::<usize>() >= limit + extra {
-            let reason = format!("{limit} are open, which is all that max.connections, memory and `ulimit -n` allow");
-            return Err(io::Error::other(reason));
+        if let Some(per_second) = door.per_second {
+            keep_to_rate::<R>(&door.rate, per_second).await;
         }
-        let emptiest = (0..self.tallies.len()).min_by_key(connections).unwrap_or(0);
-        let tallies = [self.addresses.admit(peer.ip())?, self.tallies[emptiest].clone()];
+        let open = |tally: &Arc<()>| Arc::strong_count(tally) - 1;
+        let (uses_tls, extra) =
+            (door.gate.tls.is_some(), if is_for_peers { PEER_CONNECTIONS * self.tallies.len() } else { 0 });
+        let limits = [
+            (self.tallies.iter().map(open).sum(), self.limit + extra, "max.connections, memory and `ulimit -n` allow"),
+            (
+                if uses_tls { open(&self.tls_tally) } else { 0 },
+                self.tls_limit + extra,
+                "quoll.memory.bytes allows with TLS",
+            ),
+            (open(&door.tally), door.limit, "the listener's max.connections allows"),
+        ];
+        if let Some((_, limit, cause)) = limits.into_iter().find(|(count, limit, _)| count >= limit) {
+            return Err(io::Error::other(format!("{limit} are open, which is all that {cause}")));
+        }
+        let emptiest = (0..self.tallies.len()).min_by_key(|shard| open(&self.tallies[*shard])).unwrap_or(0);
+        let tallies = [self.addresses.admit(peer.ip())?, self.tallies[emptiest].clone(), door.tally.clone()];
+        let tallies = (tallies, uses_tls.then(|| self.tls_tally.clone()));
+        if let Some(pause) = self.pause_for(peer.ip()).filter(|_| !is_for_peers) {
+            // As in Kafka, it is kept for a while, so that its client does not come back at once.
+            R::spawn(R::sleep(pause).map(|()| drop((socket, tallies))));
+            return Err(io::Error::other(format!("{} is over its connection_creation_rate", peer.ip())));
+        }
+        let (endpoint, gate, security) = (door.endpoint.clone(), door.gate.clone(), self.security.clone());
+        let sockets = self.sockets.clone();
         let serve = async move |shard| {
-            connection::serve(shard, R::attach(socket), peer, endpoint).await;
+            connection::serve(
+                Client::new(shard, peer.ip(), endpoint, gate, security),
+                R::attach(socket),
+                peer,
+                sockets,
+            )
+            .await;
             drop(tallies);
         };
         self.shard.run_on(emptiest, |shard| R::spawn(serve(shard.clone()))).await;
@@ -115,11 +178,23 @@ impl<R: Runtime> Acceptor<R> {
         endpoint.is_controller || (is_not_alone && endpoint.name == settings.inter_broker_listener)
     }
 
-    async fn keep_to_rate(&self) {
-        let (now, cost) = (R::now(), RATE_WINDOW / self.shard.settings().connections_per_second.max(1));
-        self.paid_until.update(|until| until.max(now) + cost);
-        if self.paid_until.get() > now + RATE_WINDOW {
-            R::sleep(self.paid_until.get() - now - RATE_WINDOW).await;
+    /// `None` if the address is within its quota.
+    fn pause_for(&self, address: IpAddr) -> Option<Duration> {
+        let (rate, now) =
+            (self.shard.view().access()?.quotas.connection_limit(address)?, R::now() - Instant::default());
+        let (allowance, cost) =
+            (self.security.allowances.find((address, rate.to_bits()), now), RATE_WINDOW.div_f64(rate));
+        let debt = allowance.debt(now, self.shard.settings().security.burst.saturating_sub(cost));
+        if debt.is_zero() {
+            allowance.spend(now, cost, Duration::ZERO);
         }
+        (!debt.is_zero()).then_some(debt.min(RATE_WINDOW))
+    }
+}
+
+async fn keep_to_rate<R: Runtime>(allowance: &Allowance, per_second: u32) {
+    let pause = allowance.spend(R::now() - Instant::default(), RATE_WINDOW / per_second.max(1), RATE_WINDOW);
+    if !pause.is_zero() {
+        R::sleep(pause).await;
     }
 }

@@ -3,6 +3,7 @@
 use std::io;
 use std::net::SocketAddr;
 use std::rc::Rc;
+use std::sync::Arc;
 
 use quoll_core::metadata::{self, FEATURE_LEVEL};
 use quoll_core::settings::{Address, Settings};
@@ -10,13 +11,16 @@ use quoll_io::runtime::{Listener, Runtime};
 use quoll_shards::{Resources, Shard};
 
 use crate::listener::{self, Acceptor};
-use crate::peer::Sockets;
+use crate::peer::{Links, Sockets};
+use crate::security::Security;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
     #[error("cannot listen on {address} for {name}: {cause}; {}", remedy(.cause))]
     Listen { name: String, address: Address, cause: io::Error },
+    #[error("{0}")]
+    Security(String),
     #[error(transparent)]
     Shards(#[from] quoll_shards::StartError),
 }
@@ -46,6 +50,9 @@ pub struct Node<R: Runtime> {
 impl<R: Runtime> Node<R> {
     /// Returns once the data folder is recovered and connections are accepted. The caller's shard is the first one.
     pub async fn start(settings: Settings, resources: &Resources) -> Result<Self, StartError> {
+        let wanted = settings.clone();
+        let security = R::unblock(move || Security::load(&wanted)).await.map_err(|error| error.to_string()).flatten();
+        let security = Arc::new(security.map_err(StartError::Security)?);
         let (mut listeners, mut endpoints) = (Vec::new(), Vec::new());
         for wanted in &settings.listeners {
             let failed = |cause| StartError::Listen { name: wanted.name.clone(), address: wanted.bind.clone(), cause };
@@ -62,10 +69,14 @@ impl<R: Runtime> Node<R> {
             listeners.push(listener);
         }
 
-        let transport = Sockets::<R>::new(settings.socket_request_max_bytes);
+        let sockets = Sockets::<R>::new(&settings, security.clone());
         let describe = |folder| describe(&settings, &endpoints, folder);
-        let shard = Shard::start(settings.clone(), resources, transport, describe).await?;
-        let acceptor = Acceptor::new(shard.clone(), resources).await;
+        let shard = Shard::start(settings.clone(), resources, Links(sockets.clone()), describe).await?;
+        security.start_upkeep(&shard);
+        if settings.is_broker && settings.security.is_any_on() {
+            sockets.stand_by(&shard, &for_peers(&settings, &endpoints).advertised);
+        }
+        let acceptor = Acceptor::new(shard.clone(), resources, security, sockets).await;
         for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
             R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));
         }
@@ -98,11 +109,12 @@ impl<R: Runtime> Node<R> {
     }
 }
 
+fn for_peers<'a>(settings: &Settings, endpoints: &'a [Endpoint]) -> &'a Endpoint {
+    let name = if settings.is_broker { &settings.inter_broker_listener } else { &settings.controller_listeners[0] };
+    endpoints.iter().find(|endpoint| endpoint.name == *name).expect("the settings were checked")
+}
+
 fn describe(settings: &Settings, endpoints: &[Endpoint], folder: uuid::Uuid) -> metadata::Node {
-    let is_for_peers = |endpoint: &&Endpoint| {
-        if settings.is_broker { endpoint.name == settings.inter_broker_listener } else { endpoint.is_controller }
-    };
-    let for_peers = endpoints.iter().find(is_for_peers).expect("the settings were checked");
     metadata::Node {
         id: settings.node_id,
         folder,
@@ -110,7 +122,7 @@ fn describe(settings: &Settings, endpoints: &[Endpoint], folder: uuid::Uuid) -> 
         is_controller: settings.is_controller,
         rack: settings.rack.clone(),
         listeners: endpoints.iter().map(|endpoint| (endpoint.name.clone(), endpoint.advertised.clone())).collect(),
-        peer_address: for_peers.advertised.clone(),
+        peer_address: for_peers(settings, endpoints).advertised.clone(),
         max_feature_level: FEATURE_LEVEL,
     }
 }

@@ -12,7 +12,6 @@ const ENABLED_MECHANISMS: &str = "sasl.enabled.mechanisms";
 
 /// The mechanisms of one listener.
 pub struct Server {
-    listener: String,
     enabled: Vec<(Mechanism, Checker)>,
 }
 
@@ -26,8 +25,7 @@ enum Checker {
 impl Server {
     /// Blocks to read the JAAS file and fetch the JWKS.
     pub fn new(listener: &str, properties: &Properties) -> Result<Self, Error> {
-        let enabled = enabled_checkers(listener, properties).map_err(|error| of_listener(listener, error))?;
-        Ok(Self { listener: listener.to_owned(), enabled })
+        Ok(Self { enabled: enabled_checkers(listener, properties)? })
     }
 
     pub fn mechanisms(&self) -> Vec<&'static str> {
@@ -37,20 +35,16 @@ impl Server {
     /// `None` if the mechanism is not enabled.
     pub fn begin(&self, mechanism: &str) -> Option<Exchange> {
         let (mechanism, checker) = self.enabled.iter().find(|(enabled, _)| enabled.name() == mechanism)?;
-        Some(Exchange { mechanism: *mechanism, state: State::Begun(checker.clone()) })
+        Some(Exchange { mechanism: *mechanism, decoy_key: Vec::new(), state: State::Begun(checker.clone()) })
     }
 
     /// Refreshes the JWKS if that is due. It blocks, but no exchange waits for it. Call it every few seconds.
     pub fn upkeep(&self) -> Result<(), Error> {
         self.enabled.iter().try_for_each(|(_, checker)| match checker {
-            Checker::OAuth(validator) => validator.upkeep().map_err(|error| of_listener(&self.listener, error)),
+            Checker::OAuth(validator) => validator.upkeep(),
             Checker::Plain(_) | Checker::Scram(_) => Ok(()),
         })
     }
-}
-
-fn of_listener(listener: &str, error: Error) -> Error {
-    Error(format!("listener {listener}: {error}"))
 }
 
 fn enabled_checkers(listener: &str, properties: &Properties) -> Result<Vec<(Mechanism, Checker)>, Error> {
@@ -78,6 +72,7 @@ fn enabled_checkers(listener: &str, properties: &Properties) -> Result<Vec<(Mech
 /// The server's side of one login.
 pub struct Exchange {
     mechanism: Mechanism,
+    decoy_key: Vec<u8>,
     state: State,
 }
 
@@ -97,6 +92,12 @@ pub enum Step {
 }
 
 impl Exchange {
+    /// The secret from which SCRAM makes up an unknown user's salt. Without one that all nodes share and keep, comparing
+    /// their answers would tell which users exist.
+    pub fn with_decoy_key(self, key: &[u8]) -> Self {
+        Self { decoy_key: key.to_vec(), ..self }
+    }
+
     /// Takes the client's next token. It is quick, and does no I/O. `credential` looks up a SCRAM user.
     pub fn step(
         &mut self,
@@ -107,7 +108,8 @@ impl Exchange {
         match mem::replace(&mut self.state, State::Over) {
             State::Begun(Checker::Plain(users)) => users.check(token),
             State::Begun(Checker::Scram(hash)) => {
-                let (challenged, challenge) = scram::Challenged::new(hash, token, credential, &scram::random_text())?;
+                let (challenged, challenge) =
+                    scram::Challenged::new(hash, token, credential, &self.decoy_key, &scram::random_text())?;
                 self.state = State::AwaitingProof(challenged);
                 Ok(Step::Challenge(challenge))
             }

@@ -29,7 +29,7 @@ mod watch;
 
 pub use budget::{Budget, Grant};
 pub use calls::Answer;
-pub use cluster::Transport;
+pub use cluster::{Entrance, Transport};
 pub use controller::Quorum;
 pub use coordinator::{Enlistment, Internal, Joining};
 pub use fetch::{Reader, Watched};

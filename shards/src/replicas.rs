@@ -40,7 +40,7 @@ impl<R: Runtime> Shard<R> {
         self.view_changed.notify(usize::MAX);
         new.nodes()
             .filter(|node| old.node(node.id) != Some(node))
-            .for_each(|node| self.learn_address(node.id, &node.peer_address));
+            .for_each(|node| self.learn_address(node.id, &node.into()));
 
         for topic in old.topics_not_in(&new) {
             let successor = new.topic_with_id(topic.topic.id).ok();

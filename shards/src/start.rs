@@ -37,6 +37,9 @@ const MAX_KEY_MAP_BYTES: usize = 128 << 20;
 /// Its task, and a request and a reply that are too small to be counted.
 const BYTES_PER_CONNECTION: usize = 8 << 10;
 const MIN_CONNECTIONS: usize = 12_000;
+/// With OpenSSL's state, and a record under way in each direction.
+const BYTES_PER_TLS_CONNECTION: usize = 64 << 10;
+const MIN_TLS_CONNECTIONS: usize = 1000;
 const STOP_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// What a node may use of its machine.
@@ -52,6 +55,8 @@ pub struct Resources {
     pub producers: usize,
     /// How many connections the node has memory for.
     pub connections: usize,
+    /// How many of those may use TLS.
+    pub tls_connections: usize,
 }
 
 impl Resources {
@@ -60,7 +65,8 @@ impl Resources {
         let (store, producers) =
             (Limits::within(shard_memory_bytes / 8 * 3), Census::limit_within(shard_memory_bytes / 16));
         let connections = (memory_bytes / 32 / BYTES_PER_CONNECTION).max(MIN_CONNECTIONS);
-        Self { cpus, shard_memory_bytes, store, controller_log_entries: 2000, producers, connections }
+        let tls_connections = (memory_bytes / 8 / BYTES_PER_TLS_CONNECTION).max(MIN_TLS_CONNECTIONS);
+        Self { cpus, shard_memory_bytes, store, controller_log_entries: 2000, producers, connections, tls_connections }
     }
 }
 

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use quoll_core::access::Access;
 use quoll_core::ids::{GroupId, NodeId, TopicId};
 use quoll_core::metadata::{Metadata, Node, Placement, Topic};
 use quoll_core::settings::{Settings, TopicSettings};
@@ -85,6 +86,11 @@ impl View {
 
     pub fn nodes(&self) -> impl Iterator<Item = &Node> {
         self.metadata.iter().flat_map(|metadata| metadata.nodes.values())
+    }
+
+    /// `None` until the controller has been heard from.
+    pub fn access(&self) -> Option<&Access> {
+        Some(&self.metadata.as_ref()?.access)
     }
 
     pub fn feature_level(&self) -> Option<u16> {

@@ -134,6 +134,13 @@ impl Session {
         self.stream.ssl_write(plain).map(drop).or_else(|error| self.fail(&error))
     }
 
+    /// Puts a close_notify into [`Self::outgoing`], unless the session has failed.
+    pub fn close(&mut self) {
+        if self.failure.is_none() {
+            self.stream.shutdown().ok();
+        }
+    }
+
     /// What has been received and not yet read. Never less than the plaintext it will yield.
     pub fn buffered_bytes(&self) -> usize {
         self.stream.get_ref().incoming.bytes.len() + self.stream.ssl().pending()

@@ -121,7 +121,9 @@ impl Groups {
             self.change(id, |group| group.members.replace(turn, Members::Consumer(new)));
         }
         let answered = self.serve(turn, id, |members, turn| match (members, admission) {
-            (Members::Consumer(group), Some(admission)) => Ok(Ok(group.accept_heartbeat(turn, request, admission))),
+            (Members::Consumer(group), Some(admission)) => {
+                Ok(Ok(group.accept_heartbeat(turn, request, joiner, admission)))
+            }
             (Members::Consumer(group), None) => Ok(group.heartbeat(turn, request, joiner)),
             (Members::Classic(_), _) => Err(GroupIdNotFound),
         });

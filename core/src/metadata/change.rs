@@ -7,7 +7,10 @@ use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_wire::ResponseError;
 use uuid::Uuid;
 
-use super::{GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record, Refounding};
+use super::{
+    AccessChange, GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record, Refounding,
+};
+use crate::access::Acl;
 use crate::ids::{NodeId, TopicId};
 use crate::settings::quote;
 
@@ -28,6 +31,7 @@ pub enum Change {
     /// This replica may have lost something that it promised. A new one takes over what its log can vouch for.
     Renew(GroupName, Member),
     Refound(Refounding),
+    Access(AccessChange),
 }
 
 impl Change {
@@ -35,6 +39,7 @@ impl Change {
     pub fn is_refused_as_made(&self, refusal: &Refusal) -> bool {
         match self {
             Self::DeleteTopic(_) => true,
+            Self::Access(AccessChange::SetUser(_, None)) => refusal.code == ResponseError::ResourceNotFound.code(),
             Self::AddPartitions(new) => *refusal == new.already_there(),
             _ => false,
         }
@@ -47,6 +52,8 @@ pub enum Outcome {
     ProducerIds(Range<i64>),
     /// With the node's replica of the controller.
     Registered(Member),
+    /// What each filter has matched.
+    DeletedAcls(Vec<Vec<Acl>>),
 }
 
 /// Why nothing was changed, as a client is told.
@@ -100,6 +107,7 @@ impl Metadata {
                 Ok((vec![Record::TopicDeleted(*id)], Outcome::Done))
             }
             Change::DeleteTopic(_) => Err(Refusal::new(ResponseError::UnknownTopicId, "No topic has this id.")),
+            Change::Access(change) => self.access.decide(change),
             Change::Configure(new) => self.configure(new),
             Change::AddPartitions(new) => self.add_partitions(new, facts),
             Change::TakeProducerIds => {

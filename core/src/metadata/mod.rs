@@ -3,6 +3,7 @@
 //! The controller's leader turns a [`Change`] into [`Record`]s, which state facts and decide nothing. Every node
 //! applies the same records, so nodes agree even when their releases would have decided differently.
 
+mod access;
 mod change;
 mod configure;
 mod new_partitions;
@@ -17,6 +18,7 @@ mod tests;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+pub use access::{AccessChange, AccessRecord};
 use borsh::{BorshDeserialize, BorshSerialize};
 pub use change::{Change, Facts, Outcome, Refusal};
 pub use configure::{Edit, NewSettings, NodeOverrides, Resource};
@@ -28,6 +30,7 @@ pub use recovery::Refounding;
 use uuid::Uuid;
 
 use self::placement::Load;
+use crate::access::Access;
 use crate::ids::{GroupId, NodeId, ReplicaId, Slot, Term, TopicId};
 use crate::settings::{Address, Overrides};
 
@@ -116,9 +119,11 @@ pub struct Metadata {
     next_group: GroupId,
     next_replica: ReplicaId,
     next_producer_id: i64,
-    /// Stored after the rest, since the first form of a checkpoint lacks it.
+    /// Stored after the rest, since the first form of a checkpoint lacks it. So is the next.
     #[borsh(skip)]
     pub node_overrides: NodeOverrides,
+    #[borsh(skip)]
+    pub access: Access,
 }
 
 impl Placement {
@@ -152,6 +157,7 @@ impl Metadata {
             next_replica: ReplicaId(voters.len() as u64 + 1),
             next_producer_id: 0,
             node_overrides: NodeOverrides::new(),
+            access: Access::default(),
             controller: Arc::new(Placement::founded_by(GroupId::CONTROLLER, voters)),
         }
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
 
-use super::{GroupName, Metadata, Node, Placement, Topic, folded};
+use super::{AccessRecord, GroupName, Metadata, Node, Placement, Topic, folded};
 use crate::ids::{GroupId, NodeId, ReplicaId, TopicId};
 use crate::settings::Overrides;
 
@@ -24,6 +24,7 @@ pub enum Record {
     NodesConfigured(Option<NodeId>, Overrides),
     /// They follow those that the topic has.
     PartitionsAdded(TopicId, Vec<Arc<Placement>>),
+    Access(AccessRecord),
 }
 
 impl Metadata {
@@ -56,6 +57,7 @@ impl Metadata {
                     self.count_in(placement);
                 }
             }
+            Record::Access(record) => self.access.apply(record),
             Record::FeatureLevel(level) => self.feature_level = *level,
             Record::TopicConfigured(id, overrides) => {
                 if let Some(topic) = self.topics.get_mut(id) {

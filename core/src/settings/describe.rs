@@ -1,7 +1,7 @@
 //! Settings as the admin APIs show them, with where each value came from.
 
 use super::Settings;
-use super::kind::{Case, TYPE_DOUBLE};
+use super::kind::{Case, TYPE_DOUBLE, TYPE_PASSWORD};
 use super::table::{self, Scope, Setting};
 use super::topic::Overrides;
 
@@ -25,6 +25,8 @@ pub struct Described {
     /// Kafka's code for the type.
     pub kind: i8,
     pub is_read_only: bool,
+    /// Then it has no value, and its synonyms have empty ones.
+    pub is_secret: bool,
     pub meaning: &'static str,
     /// Everything that gives it a value, with the winner first.
     pub synonyms: Vec<Synonym>,
@@ -63,9 +65,9 @@ impl Settings {
         self.describe_new_topic(overrides).into_iter().filter_map(explain).collect()
     }
 
-    /// Every setting of this node that has a type. Passwords and keys have none.
+    /// Every setting of this node, apart from those for single listeners.
     pub fn describe_node(&self) -> Vec<Described> {
-        let own = table::NODE.iter().map(|setting| {
+        let own = table::of_node().map(|setting| {
             let default = setting.default.map(|value| (setting.name, value.to_owned()));
             Described { is_read_only: true, ..described(setting, self.synonyms(&[setting.name], default)) }
         });
@@ -108,9 +110,11 @@ impl Settings {
 }
 
 fn described(setting: &Setting, synonyms: Vec<Synonym>) -> Described {
+    let is_secret = setting.kind.type_code() == TYPE_PASSWORD;
     Described {
         name: setting.name,
-        value: synonyms.first().map(|winner| plain(setting, winner.value.clone())),
+        is_secret,
+        value: synonyms.first().filter(|_| !is_secret).map(|winner| plain(setting, winner.value.clone())),
         source: synonyms.first().map_or(Source::Default, |winner| winner.source),
         kind: setting.kind.type_code(),
         is_read_only: false,

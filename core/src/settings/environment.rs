@@ -20,6 +20,17 @@ pub(super) fn entries(env: &[(String, String)]) -> Vec<Entry> {
         .collect()
 }
 
+/// The JVM's property for the JAAS file that `KAFKA_OPTS` names, and its value.
+pub fn jaas_file(env: &[(String, String)]) -> Option<(String, String)> {
+    const PROPERTY: &str = "java.security.auth.login.config";
+    let (_, options) = env.iter().find(|(variable, _)| variable == "KAFKA_OPTS")?;
+    let mut options = options.split_whitespace().map(|option| option.trim_matches(['"', '\'']));
+    let value = options.rfind(|option| option.starts_with(&format!("-D{PROPERTY}=")))?.split_once('=')?.1;
+    // A second `=` tells Java to read no other file.
+    let path = value.trim_start_matches(['=', '"', '\'']);
+    Some((PROPERTY.to_owned(), path.strip_prefix("file:").unwrap_or(path).to_owned()))
+}
+
 fn setting_name(variable: &str, value: &str) -> Option<String> {
     if matches!(variable, "CLUSTER_ID" | "KAFKA_KRAFT_CLUSTER_ID") {
         return (!value.is_empty()).then(|| "cluster.id".to_owned());

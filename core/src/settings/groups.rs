@@ -30,6 +30,8 @@ pub struct ConsumerGroupSettings {
     pub assignors: Vec<Assignor>,
     pub may_upgrade: bool,
     pub may_downgrade: bool,
+    /// Whether a regex matches only the topics that its subscriber may know of.
+    pub checks_acls: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -88,6 +90,7 @@ impl ConsumerGroupSettings {
                 values.error("group.consumer.assignors", "must list uniform, range or both; Quoll has no others")
             })?,
             may_upgrade: matches!(&*policy, "upgrade" | "bidirectional"),
+            checks_acls: values.is_set("authorizer.class.name"),
             may_downgrade: matches!(&*policy, "downgrade" | "bidirectional"),
         })
     }

@@ -8,6 +8,7 @@ const TYPE_SHORT: i8 = 4;
 const TYPE_LONG: i8 = 5;
 pub(super) const TYPE_DOUBLE: i8 = 6;
 pub(super) const TYPE_LIST: i8 = 7;
+pub(super) const TYPE_PASSWORD: i8 = 9;
 
 /// Numbers carry their least value.
 #[derive(Clone, Copy)]
@@ -20,6 +21,8 @@ pub(super) enum Kind {
     /// From 0 to 1.
     Ratio,
     Text,
+    /// Text that is never shown.
+    Secret,
     List,
     OneOf(&'static [&'static str]),
     ListOf(&'static [&'static str]),
@@ -52,7 +55,7 @@ impl Kind {
                 (least..=most).contains(&number).then(|| number.to_string())
             }
             Self::Ratio => (0.0..=1.0).contains(&text.parse::<f64>().ok()?).then(|| text.to_owned()),
-            Self::Text | Self::List => Some(text.to_owned()),
+            Self::Text | Self::Secret | Self::List => Some(text.to_owned()),
             Self::OneOf(choices) => choose(choices, text, case).map(str::to_owned),
             Self::ListOf(_) if text.is_empty() => Some(String::new()),
             Self::ListOf(choices) => {
@@ -76,6 +79,7 @@ impl Kind {
             Self::Long(least) => format!("a 64-bit integer, at least {least}"),
             Self::Ratio => "a number from 0 to 1".to_owned(),
             Self::Text => "text".to_owned(),
+            Self::Secret => "a secret".to_owned(),
             Self::List => "a list".to_owned(),
             Self::OneOf(choices) => format!("one of `{}`", choices.join("`, `")),
             Self::ListOf(choices) => format!("a list of `{}`", choices.join("`, `")),
@@ -92,6 +96,7 @@ impl Kind {
             Self::Ratio => TYPE_DOUBLE,
             Self::Text | Self::OneOf(_) => TYPE_STRING,
             Self::List | Self::ListOf(_) => TYPE_LIST,
+            Self::Secret => TYPE_PASSWORD,
             Self::Custom(syntax) => syntax.type_code,
         }
     }

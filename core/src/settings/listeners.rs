@@ -1,5 +1,7 @@
 //! Where the node listens and what it tells clients, checked as Kafka checks it.
 
+use std::collections::BTreeMap;
+
 use super::kind::{Syntax, TYPE_LIST, TYPE_STRING, items};
 use super::message::quote;
 use super::quorum::Quorum;
@@ -36,12 +38,17 @@ pub struct Listener {
     /// Always has a host. Port 0 means the port that was bound.
     pub advertised: Address,
     pub is_controller: bool,
+    /// Its own limits, beside the node's.
+    pub max_connections: Option<usize>,
+    pub connections_per_second: Option<u32>,
 }
 
 pub(super) struct Listeners {
     pub(super) all: Vec<Listener>,
     pub(super) inter_broker: String,
     pub(super) controller_names: Vec<String>,
+    /// Of all that are bound, and of the controllers'.
+    pub(super) protocols: BTreeMap<String, &'static str>,
 }
 
 struct Endpoint {
@@ -54,11 +61,19 @@ impl Listeners {
         let (bound, advertised) = (endpoints(values, LISTENERS)?, endpoints(values, ADVERTISED)?);
         let controller_names: Vec<String> =
             values.list(CONTROLLER_NAMES).into_iter().map(str::to_ascii_uppercase).collect();
-        for name in bound.iter().map(|endpoint| &endpoint.name) {
-            check_plaintext(values, LISTENERS, name, controller_names.contains(name))?;
-        }
-        for name in &controller_names {
-            check_plaintext(values, CONTROLLER_NAMES, name, true)?;
+        let is_secured = |name: &String| SECURITY_PROTOCOLS[1..].contains(&&**name);
+        let names = || {
+            bound
+                .iter()
+                .map(|endpoint| (LISTENERS, &endpoint.name))
+                .chain(controller_names.iter().map(|name| (CONTROLLER_NAMES, name)))
+        };
+        // As in Kafka, nobody who has secured one listener gets an open one without asking for it.
+        let may_be_open = !values.is_set(PROTOCOLS) && !names().any(|(_, name)| is_secured(name));
+        let mut protocols = BTreeMap::new();
+        for (setting, name) in names() {
+            protocols
+                .insert(name.clone(), protocol(values, setting, name, may_be_open && controller_names.contains(name))?);
         }
         check_ports(values, &bound)?;
         check_advertised(values, &bound, &advertised, &controller_names)?;
@@ -68,12 +83,20 @@ impl Listeners {
             if address.host.is_empty() || address.is_wildcard() {
                 address.host = host_name.to_owned();
             }
-            Listener { is_controller: controller_names.contains(&name), name, bind, advertised: address }
+            let own = |setting| values.own_name(&name, setting);
+            Listener {
+                is_controller: controller_names.contains(&name),
+                max_connections: own("max.connections").map(|own| values.get(&own)),
+                connections_per_second: own("max.connection.creation.rate").map(|own| values.get(&own)),
+                name,
+                bind,
+                advertised: address,
+            }
         };
         let all: Vec<Listener> = bound.into_iter().map(listener).collect();
         check_roles(values, quorum, &all, &controller_names)?;
         let inter_broker = inter_broker(values, quorum, &all, &advertised)?;
-        Ok(Self { all, inter_broker, controller_names })
+        Ok(Self { all, inter_broker, controller_names, protocols })
     }
 }
 
@@ -117,20 +140,18 @@ fn endpoints(values: &Values, setting: &str) -> Result<Vec<Endpoint>, Error> {
     Ok(endpoints)
 }
 
-fn check_plaintext(values: &Values, setting: &str, name: &str, is_controller: bool) -> Result<(), Error> {
+fn protocol(values: &Values, setting: &str, name: &str, may_be_open: bool) -> Result<&'static str, Error> {
     let mappings = values.list(PROTOCOLS).into_iter().filter_map(parse_mapping);
     let protocols: Vec<&str> = mappings.filter(|(mapped, _)| mapped == name).map(|(_, protocol)| protocol).collect();
-    let reason = match protocols[..] {
-        ["PLAINTEXT"] => return Ok(()),
-        [] if is_controller && !values.is_set(PROTOCOLS) => return Ok(()),
-        [] => format!("names {name}, which has no security protocol; add {name}:PLAINTEXT to {PROTOCOLS}"),
-        [protocol] => format!(
-            "names {name}, which uses {protocol}, and this release has no TLS or SASL; \
-             remove that listener, or make it PLAINTEXT on a network that you trust"
-        ),
-        _ => return Err(values.error(PROTOCOLS, format!("names {name} twice; keep one"))),
-    };
-    Err(values.error(setting, reason))
+    match protocols[..] {
+        [protocol] => Ok(protocol),
+        [] if may_be_open => Ok(SECURITY_PROTOCOLS[0]),
+        [] => Err(values.error(
+            setting,
+            format!("names {name}, which has no security protocol; add {name}:PLAINTEXT to {PROTOCOLS}"),
+        )),
+        _ => Err(values.error(PROTOCOLS, format!("names {name} twice; keep one"))),
+    }
 }
 
 fn check_ports(values: &Values, bound: &[Endpoint]) -> Result<(), Error> {

@@ -57,7 +57,7 @@ impl Display for Origin {
 }
 
 /// Quotes the start of a user's text, with invisible characters spelled out.
-pub(crate) fn quote(text: &str) -> String {
+pub fn quote(text: &str) -> String {
     const MAX_CHARS: usize = 200;
     match text.char_indices().nth(MAX_CHARS) {
         Some((end, _)) => format!("{:?}...", &text[..end]),

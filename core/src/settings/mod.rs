@@ -17,6 +17,7 @@ mod message;
 mod providers;
 mod quorum;
 mod reference;
+mod security;
 mod sources;
 mod table;
 mod topic;
@@ -31,16 +32,17 @@ pub use address::Address;
 pub use connections::AddressLimits;
 pub use cpus::{Cpus, MAX_CPUS};
 pub use describe::{Described, Source, Synonym};
+pub use environment::jaas_file;
 pub use groups::{Assignor, ConsumerGroupSettings, GroupSettings};
 pub use internal_topic::InternalTopicSettings;
 pub(crate) use kind::items;
 pub use listeners::Listener;
 pub use live::Live;
 pub(crate) use live::{check_node_overrides, default_list};
-pub(crate) use message::quote;
-pub use message::{Error, Notice};
+pub use message::{Error, Notice, quote};
 pub use quorum::Seed;
 pub use reference::reference_tables;
+pub use security::{Authorizer, ListenerSecurity, Secret, SecuritySettings};
 pub use sources::{Sources, properties};
 pub use topic::{Overrides, TopicSettings, check_topic_overrides};
 pub use transactions::TransactionSettings;
@@ -88,6 +90,7 @@ pub struct Settings {
     pub max_connections: usize,
     pub connections_per_second: u32,
     pub connections_per_address: AddressLimits,
+    pub security: SecuritySettings,
     pub fetch_max_bytes: usize,
     pub fetch_session_slots: usize,
     pub producer_id_expiration_ms: i64,
@@ -113,6 +116,8 @@ impl Settings {
         let quorum = Quorum::read(&values)?;
         let listeners = Listeners::read(&values, &quorum, sources.host_name)?;
         notices.extend(listeners::unreachable_warning(&values));
+        let security = SecuritySettings::read(&values, &listeners, sources.env)?;
+        notices.extend(security.stray_warning(&values));
         let shards = values.optional("quoll.shards");
         let mut given = values.all_given();
         // Either name stands for the other.
@@ -145,6 +150,7 @@ impl Settings {
             max_connections: values.get("max.connections"),
             connections_per_second: values.get("max.connection.creation.rate"),
             connections_per_address: AddressLimits::read(&values)?,
+            security,
             fetch_max_bytes: values.get("fetch.max.bytes"),
             fetch_session_slots: values.get("max.incremental.fetch.session.cache.slots"),
             producer_id_expiration_ms: values.get("producer.id.expiration.ms"),

@@ -14,18 +14,26 @@ pub(super) struct Providers<'a> {
 
 impl Providers<'_> {
     /// Replaces each reference in `text`. What a provider gives is not searched again, and never quoted in an error.
-    pub(super) fn expand(&self, text: &str) -> Result<String, String> {
+    /// A secret may have anything in it, so there only the name of a provider makes a reference.
+    pub(super) fn expand(&self, text: &str, is_secret: bool) -> Result<String, String> {
         let mut expanded = String::new();
         let mut rest = text;
         while let Some((before, opened)) = rest.split_once("${")
             && let Some((reference, after)) = opened.split_once('}')
         {
-            let value =
-                self.look_up(reference).map_err(|reason| format!("refers to ${{{reference}}}, but {reason}"))?;
+            let value = if is_secret && !reference.split_once(':').is_some_and(|(alias, _)| self.is_known(alias)) {
+                format!("${{{reference}}}")
+            } else {
+                self.look_up(reference).map_err(|reason| format!("refers to ${{{reference}}}, but {reason}"))?
+            };
             expanded.extend([before, &value]);
             rest = after;
         }
         Ok(expanded + rest)
+    }
+
+    fn is_known(&self, alias: &str) -> bool {
+        ["env", "file", "dir"].contains(&alias) || self.option(alias, "class").is_some()
     }
 
     fn look_up(&self, reference: &str) -> Result<String, String> {

@@ -4,7 +4,7 @@ use super::table::{self, Family, Setting, Support};
 
 /// Every setting, as Markdown.
 pub fn reference_tables() -> String {
-    let node = table::NODE.iter().map(|setting| setting_row(setting, None));
+    let node = table::of_node().map(|setting| setting_row(setting, None));
     let topic = table::TOPIC.iter().map(|setting| {
         let fallbacks: Vec<&str> = setting.fallbacks().iter().map(|fallback| fallback.name).collect();
         setting_row(setting, Some(code(&fallbacks)))

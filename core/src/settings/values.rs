@@ -1,16 +1,19 @@
 //! Checks each entry against the table, on its own, and holds the values that passed.
 //!
-//! Only settings with a type are kept or ever quoted. Passwords and keys have none, so no message can show them.
+//! Only settings with a type are kept. Any text is a valid secret, so no message has to quote one.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::str::FromStr;
 
-use super::kind::{Case, Kind, TYPE_LIST, items};
+use super::kind::{Case, Kind, TYPE_LIST, TYPE_PASSWORD, items};
 use super::message::{Error, Notice, Origin, quote};
 use super::providers::Providers;
 use super::sources::{Entry, Sources};
-use super::table::{self, Support};
+use super::table::{self, LISTENER_PREFIX, Support};
+
+/// The only setting for which an empty value is not the default.
+const HOST_CHECK: &str = "ssl.endpoint.identification.algorithm";
 
 pub(super) struct Values(BTreeMap<String, (String, Origin)>);
 
@@ -55,9 +58,25 @@ impl Values {
         self.0.get(name).map(|(value, _)| value.as_str())
     }
 
-    /// Without the empty values that give way to a default.
+    pub(super) fn names(&self) -> impl Iterator<Item = &str> {
+        self.0.keys().map(String::as_str)
+    }
+
+    /// The name of the setting as it is made for this listener, if it is.
+    pub(super) fn own_name(&self, listener: &str, setting: &str) -> Option<String> {
+        Some(format!("{LISTENER_PREFIX}{}.{setting}", listener.to_ascii_lowercase())).filter(|own| self.is_set(own))
+    }
+
+    /// The name under which a listener gets this setting.
+    pub(super) fn name_for(&self, listener: &str, setting: &str) -> String {
+        self.own_name(listener, setting).unwrap_or_else(|| setting.to_owned())
+    }
+
+    /// For showing: with secrets blanked, and without the empty values that give way to a default.
     pub(super) fn all_given(&self) -> BTreeMap<String, String> {
-        let counts = |name: &String| self.is_set(name) || !table::NODE.iter().any(|setting| setting.name == name);
+        let counts = |name: &String| {
+            self.is_set(name) || name == HOST_CHECK || !table::of_node().any(|setting| setting.name == name)
+        };
         let given = self.0.iter().filter(|(name, _)| counts(name));
         given.map(|(name, (value, _))| (name.clone(), tidy(name, value))).collect()
     }
@@ -99,9 +118,12 @@ fn tidy(name: &str, value: &str) -> String {
         let (listener, address) = item.split_at(item.find("://").unwrap_or(item.len()));
         listener.to_ascii_uppercase() + address
     };
-    if name.contains("listener") {
+    let type_code = table::find_for_node(name).map(|setting| setting.kind.type_code());
+    if type_code == Some(TYPE_PASSWORD) {
+        String::new()
+    } else if name.contains("listener") && !name.starts_with(LISTENER_PREFIX) {
         Vec::from_iter(items(value).map(with_upper_case_name)).join(",")
-    } else if table::find_for_node(name).is_some_and(|setting| setting.kind.type_code() == TYPE_LIST) {
+    } else if type_code == Some(TYPE_LIST) {
         Vec::from_iter(items(value)).join(",")
     } else {
         value.to_owned()
@@ -110,12 +132,14 @@ fn tidy(name: &str, value: &str) -> String {
 
 fn check_value(name: &str, entry: &Entry, kind: Kind, providers: &Providers<'_>) -> Result<String, Error> {
     let error = |predicate: &str| entry.origin.error(format_args!("{name} {predicate}"));
-    let text = providers.expand(&entry.value).map_err(|predicate| error(&predicate))?;
+    let text =
+        providers.expand(&entry.value, kind.type_code() == TYPE_PASSWORD).map_err(|predicate| error(&predicate))?;
     if text.contains(char::REPLACEMENT_CHARACTER) {
         return Err(error("is not valid UTF-8; save it as UTF-8"));
     }
     // Kafka would keep them, and make a folder named `"`.
-    if ['"', '\''].into_iter().any(|mark| text.starts_with(mark) && text.ends_with(mark)) {
+    let is_quoted = ['"', '\''].into_iter().any(|mark| text.starts_with(mark) && text.ends_with(mark));
+    if is_quoted && !name.ends_with(".password") {
         return Err(error("is in quotes, which would be part of the value; remove them"));
     }
     kind.normalize(&text, Case::Any).ok_or_else(|| {

@@ -4,6 +4,7 @@ mod cluster;
 mod live;
 mod messages;
 mod page;
+mod security;
 mod sources;
 mod topics;
 

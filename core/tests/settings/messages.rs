@@ -35,14 +35,6 @@ fn a_bad_value_names_its_place_and_what_is_expected() {
 #[test]
 fn what_is_unsafe_to_ignore_stops_the_start() {
     assert_refused(&[
-        ("listeners=PLAINTEXT://:1,SSL://:2", "names SSL, which uses SSL, and this release has no TLS or SASL"),
-        ("listener.security.protocol.map=PLAINTEXT:sasl_plaintext", "uses SASL_PLAINTEXT"),
-        (
-            "process.roles=broker\ncontroller.quorum.voters=2@a:1\ncontroller.listener.names=C\n\
-             listener.security.protocol.map=PLAINTEXT:PLAINTEXT,C:SASL_SSL",
-            "controller.listener.names names C, which uses SASL_SSL",
-        ),
-        ("authorizer.class.name=org.apache.kafka.metadata.authorizer.StandardAuthorizer", "enforces no ACLs"),
         ("create.topic.policy.class.name=com.example.Policy", "cannot run Java plug-ins"),
         ("log.dirs=/a,/b", "log.dirs lists several folders"),
         ("zookeeper.connect=zk:2181", "set process.roles and controller.quorum.voters"),
@@ -70,6 +62,7 @@ fn secrets_are_never_shown() {
         file("ssl.key.password=hunter2\nssl.pasword=hunter2\nsasl.jaas.config=Module password=\"hunter2\";"),
         file("ssl.keystore.key=-----BEGIN PRIVATE KEY-----\nMIIEvQIBADANhunter2BgkqhkiG9w0"),
         file("num.partitions=3\\\nssl.key.password=hunter2"),
+        file("listener.name.plaintext.plain.sasl.jaas.config=hunter2\nquoll.add.scram=${hunter2}"),
         file("zookeeper.connect=me:hunter2@zk:2181"),
         env("KAFKA_CLIENT_PASSWORDS=hunter2\nKAFKA_SSL_KEYSTORE_PASSWORD=hunter2"),
         Start { env: "TOKEN=hunter2", ..file("node.id=${env:TOKEN}") },
@@ -84,7 +77,7 @@ fn secrets_are_never_shown() {
 #[test]
 fn a_message_is_one_line_of_plain_text() {
     assert_refused(&[(r"node.id=1\n\u001b[2J", r#""1\n\u{1b}[2J""#)]);
-    assert!(file(r"ssl.a\n\u001bb=1").notices()[0].ends_with(r"ssl.a\n\u{1b}b"));
+    assert!(file(r"share.a\n\u001bb=1").notices()[0].ends_with(r"share.a\n\u{1b}b"));
     assert!(file(&format!("node.id={}", "9".repeat(10_000))).error().len() < 300);
 }
 

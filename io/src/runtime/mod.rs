@@ -79,6 +79,9 @@ pub trait Runtime: Sized + 'static {
         main: impl FnOnce() -> F + Send + 'static,
     ) -> io::Result<()>;
 
+    /// Runs a call that blocks, or computes for long, off the shard.
+    async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> io::Result<T>;
+
     async fn open(path: &Path, mode: OpenMode) -> io::Result<Self::File>;
     /// Creates the folder and its missing parents, durably.
     async fn create_dir(path: &Path) -> io::Result<()>;

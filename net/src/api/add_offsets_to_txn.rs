@@ -1,11 +1,13 @@
 //! AddOffsetsToTxn, which adds the group's partition of `__consumer_offsets`.
 
+use quoll_core::access::Operation::{Read, Write};
 use quoll_io::runtime::Runtime;
 use quoll_shards::Internal;
 use quoll_wire::ResponseError::CoordinatorNotAvailable;
 use quoll_wire::messages::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse};
 
 use super::Client;
+use super::Subject::{Group, TransactionalId};
 use super::transactional::{code, non_empty, producer};
 
 pub(super) async fn answer<R: Runtime>(
@@ -14,6 +16,8 @@ pub(super) async fn answer<R: Runtime>(
     request: AddOffsetsToTxnRequest,
 ) -> AddOffsetsToTxnResponse {
     let add = async {
+        client.require(Write, TransactionalId(&request.transactional_id))?;
+        client.require(Read, Group(&request.group_id))?;
         let (id, producer) =
             (non_empty(request.transactional_id)?, producer(request.producer_id, request.producer_epoch));
         client.shard.create_if_missing(Internal::Offsets).await;

@@ -5,10 +5,14 @@ use std::net::IpAddr;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
+use std::{fmt, io};
 
+use quoll_core::access::Operation::ClusterAction;
+use quoll_core::access::Requester;
 use quoll_core::groups::Joiner;
 use quoll_core::ids::NodeId;
-use quoll_core::metadata::{Change, Node, Outcome, Refusal};
+use quoll_core::metadata::Node;
+use quoll_core::settings::quote;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::{Budget, Shard, TopicView};
 use quoll_wire::fetch;
@@ -17,13 +21,11 @@ use quoll_wire::protocol::StrBytes;
 use quoll_wire::request::Request;
 
 use super::fetch::Sessions;
-use super::{Hangup, text};
+use super::throttle::Throttle;
+use super::{Hangup, Subject, text};
 use crate::node::Endpoint;
-
-/// With no authorizer everything is allowed. Each bit is one of Kafka's ACL operations.
-pub(super) const TOPIC_OPERATIONS: i32 = 0b1101_1111_1000;
-pub(super) const GROUP_OPERATIONS: i32 = 0b1101_0100_1000;
-pub(super) const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+use crate::peer::Opening;
+use crate::security::{Gate, Security};
 
 /// After this a client is better off trying another node.
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,7 +36,13 @@ const FORGET_WAIT_AFTER: Duration = Duration::from_secs(30);
 pub(crate) struct Client<R: Runtime> {
     pub(crate) shard: Rc<Shard<R>>,
     pub(super) address: IpAddr,
-    endpoint: Arc<Endpoint>,
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(crate) gate: Arc<Gate>,
+    pub(crate) security: Arc<Security>,
+    pub(super) requester: Arc<Requester>,
+    /// Of the request that is being worked on.
+    pub(super) api: Cell<Option<ApiKey>>,
+    pub(super) throttle: Throttle,
     pub(super) sessions: RefCell<Sessions>,
     /// Whether it has taken more replies than its kernel would have without it.
     pub(crate) reads_replies: Cell<bool>,
@@ -45,16 +53,31 @@ pub(crate) struct Client<R: Runtime> {
 }
 
 impl<R: Runtime> Client<R> {
-    pub(crate) fn new(shard: Rc<Shard<R>>, address: IpAddr, endpoint: Arc<Endpoint>) -> Self {
+    pub(crate) fn new(
+        shard: Rc<Shard<R>>,
+        address: IpAddr,
+        endpoint: Arc<Endpoint>,
+        gate: Arc<Gate>,
+        security: Arc<Security>,
+    ) -> Self {
         Self {
+            requester: requester(&shard, Requester::ANONYMOUS, address),
             shard,
             address,
             endpoint,
+            gate,
+            security,
+            api: Cell::new(None),
+            throttle: Throttle::default(),
             sessions: RefCell::default(),
             reads_replies: Cell::new(false),
             left_waiting_since: Cell::new(None),
             is_sent_away: Cell::new(false),
         }
+    }
+
+    pub(crate) fn set_user(&mut self, user: &str) {
+        self.requester = requester(&self.shard, user, self.address);
     }
 
     /// Notes that it asks for a leader which this node may be cut off from, and says whether it has done so for long.
@@ -78,13 +101,24 @@ impl<R: Runtime> Client<R> {
         R::before(R::now() + READY_TIMEOUT, self.shard.ready()).await.ok_or(Hangup::NotReady)
     }
 
+    /// Until this node has its ACLs, only super users get in.
+    pub(crate) fn admit_node(&self, frame: &[u8]) -> Result<Opening, Hangup> {
+        let opening = Opening::parse(frame).ok_or(io::Error::from(io::ErrorKind::InvalidData))?;
+        self.require(ClusterAction, Subject::Cluster).map(|()| opening).map_err(|_| {
+            let advice = "if it is one, add it to super.users";
+            self.shard.complain(format_args!("{} calls as a node, and has no ClusterAction; {advice}", self.requester));
+            Hangup::Audited
+        })
+    }
+
     pub(crate) fn may_be_peer(&self) -> bool {
         self.endpoint.is_controller || self.endpoint.name == self.shard.settings().inter_broker_listener
     }
 
     /// Controller listeners are for other nodes.
     pub(super) fn may_use(&self, key: ApiKey) -> bool {
-        !self.endpoint.is_controller || key == ApiKey::ApiVersions
+        !self.endpoint.is_controller
+            || matches!(key, ApiKey::ApiVersions | ApiKey::SaslHandshake | ApiKey::SaslAuthenticate)
     }
 
     pub(super) fn joiner(&self, request: &Request) -> Joiner {
@@ -93,6 +127,7 @@ impl<R: Runtime> Client<R> {
             client_id: request.head.client_id.as_deref().unwrap_or_default().to_owned(),
             client_host: format!("/{}", self.address.to_canonical()),
             random: quoll_io::random_uuid::<R>(),
+            requester: self.requester.clone(),
         }
     }
 
@@ -103,19 +138,6 @@ impl<R: Runtime> Client<R> {
     /// Any broker takes admin requests, so the client is told of the one that it has reached.
     pub(super) fn controller_id(&self) -> NodeId {
         self.shard.settings().node_id
-    }
-
-    /// Has the controller make those of the changes that are not refused already. The outcomes keep their order.
-    pub(super) async fn change_each(
-        &self,
-        changes: Vec<Result<Change, Refusal>>,
-        deadline: Instant,
-    ) -> Vec<Result<Outcome, Refusal>> {
-        let mut outcomes = self.shard.change(changes.iter().flatten().cloned().collect(), deadline).await.into_iter();
-        changes
-            .into_iter()
-            .map(|change| change.and_then(|_| outcomes.next().expect("each change has an outcome")))
-            .collect()
     }
 
     /// Where a client that was sent away should go (KIP-951), and the epoch there.
@@ -129,5 +151,17 @@ impl<R: Runtime> Client<R> {
         let address = node.listeners.get(&self.endpoint.name)?;
         let rack = node.rack.as_ref().map(text);
         Some(fetch::Endpoint { node_id: node.id.0, host: text(&address.host), port: address.port.into(), rack })
+    }
+}
+
+fn requester<R: Runtime>(shard: &Shard<R>, user: &str, address: IpAddr) -> Arc<Requester> {
+    Arc::new(Requester::new(user, address, shard.settings().security.authorizer.as_ref()))
+}
+
+impl<R: Runtime> fmt::Display for Client<R> {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(formatter, "{}", self.requester)?;
+        let Some(api) = self.api.get() else { return Ok(()) };
+        write!(formatter, " ({api:?} of client {})", quote(&self.throttle.client_id.borrow()))
     }
 }

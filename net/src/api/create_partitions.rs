@@ -1,5 +1,6 @@
 //! CreatePartitions. The answer waits for the new partitions' leaders, so they can be used at once.
 
+use quoll_core::access::Operation::Alter;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::{Change, MAX_NEW_PARTITIONS, NewPartitions, Refusal};
 use quoll_io::runtime::Runtime;
@@ -8,12 +9,15 @@ use quoll_wire::messages::create_partitions_request::{CreatePartitionsAssignment
 use quoll_wire::messages::create_partitions_response::CreatePartitionsTopicResult;
 use quoll_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
+use super::Subject::Topic;
 use super::create_topics::LEADERS_TIMEOUT;
 use super::{Client, deadline, mentions, verdict};
 
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 3;
+
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
-    _: i16,
+    version: i16,
     request: CreatePartitionsRequest,
 ) -> CreatePartitionsResponse {
     let (shard, deadline) = (&client.shard, deadline::<R>(request.timeout_ms));
@@ -23,19 +27,22 @@ pub(super) async fn answer<R: Runtime>(
 
     let view = shard.view();
     let growth = |topic: &CreatePartitionsTopic| {
-        let count = view.topic(&topic.name).ok()?.topic.partitions.len();
+        let count =
+            view.topic(&topic.name).ok().filter(|_| client.may(Alter, Topic(&topic.name)))?.topic.partitions.len();
         usize::try_from(topic.count).ok()?.checked_sub(count)
     };
     let total: usize = topics.iter().filter_map(|(topic, _)| growth(topic)).sum();
     let parse = |&(topic, mentions): &(&CreatePartitionsTopic, usize)| {
         if mentions > 1 {
-            Err(Refusal::new(InvalidRequest, "The request names this topic more than once."))
-        } else if total > MAX_NEW_PARTITIONS {
-            let reason = format!("One request may create up to {MAX_NEW_PARTITIONS} partitions, not {total}.");
-            Err(Refusal::new(PolicyViolation, reason))
-        } else {
-            Ok(change(topic, request.validate_only))
+            return Err(Refusal::new(InvalidRequest, "The request names this topic more than once."));
         }
+        client.demand(Alter, Topic(&topic.name))?;
+        if total > MAX_NEW_PARTITIONS {
+            let reason = format!("One request may create up to {MAX_NEW_PARTITIONS} partitions, not {total}.");
+            return Err(Refusal::new(PolicyViolation, reason));
+        }
+        client.charge_for_partitions(growth(topic).unwrap_or(0), version >= FIRST_VERSION_WITH_QUOTA_ERROR)?;
+        Ok(change(topic, request.validate_only))
     };
     let outcomes = client.change_each(topics.iter().map(parse).collect(), deadline).await;
 

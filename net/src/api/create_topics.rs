@@ -3,23 +3,28 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use quoll_core::access::Operation::{Create, DescribeConfigs};
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::{Change, Layout, MAX_NEW_PARTITIONS, NewTopic, Refusal};
 use quoll_core::settings::{Overrides, Settings};
 use quoll_io::runtime::Runtime;
-use quoll_wire::ResponseError::{InvalidConfig, InvalidReplicaAssignment, InvalidRequest, PolicyViolation};
+use quoll_wire::ResponseError::{
+    InvalidConfig, InvalidReplicaAssignment, InvalidRequest, PolicyViolation, TopicAuthorizationFailed,
+};
 use quoll_wire::messages::create_topics_request::CreatableTopic;
 use quoll_wire::messages::create_topics_response::{CreatableTopicConfigs, CreatableTopicResult};
 use quoll_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use quoll_wire::protocol::StrBytes;
 
+use super::Subject::{Cluster, Topic};
 use super::{Client, deadline, mentions, text};
 
 pub(super) const LEADERS_TIMEOUT: Duration = Duration::from_secs(5);
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 6;
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
-    _: i16,
+    version: i16,
     request: CreateTopicsRequest,
 ) -> CreateTopicsResponse {
     let (shard, deadline) = (&client.shard, deadline::<R>(request.timeout_ms));
@@ -28,7 +33,9 @@ pub(super) async fn answer<R: Runtime>(
     for topic in &request.topics {
         let parsed = match mentions.remove(&topic.name) {
             None => continue,
-            Some(1) => parse::<R>(topic, shard.settings(), request.validate_only),
+            Some(1) => check_may_create(client, &topic.name)
+                .and_then(|()| parse::<R>(topic, shard.settings(), request.validate_only))
+                .and_then(|new| charge(client, &new, version >= FIRST_VERSION_WITH_QUOTA_ERROR).map(|()| new)),
             Some(_) => Err(Refusal::new(InvalidRequest, "The request names this topic more than once.")),
         };
         match parsed {
@@ -42,7 +49,7 @@ pub(super) async fn answer<R: Runtime>(
         let reason = format!("One request may create up to {MAX_NEW_PARTITIONS} partitions, not {total}.");
         vec![Err(Refusal::new(PolicyViolation, reason)); accepted.len()]
     } else {
-        shard.change(accepted.iter().cloned().map(Change::CreateTopic).collect(), deadline).await
+        client.change(accepted.iter().cloned().map(Change::CreateTopic).collect(), deadline).await
     };
     let view = shard.view();
     let topics: Vec<_> =
@@ -51,12 +58,24 @@ pub(super) async fn answer<R: Runtime>(
 
     for (new, outcome) in accepted.iter().zip(outcomes) {
         results.push(match outcome {
-            Ok(_) => created(new, view.settings()),
+            Ok(_) if client.may(DescribeConfigs, Topic(&new.name)) => created(new, view.settings()),
+            Ok(_) => bare(new).with_topic_config_error_code(TopicAuthorizationFailed.code()),
             Err(refusal) => refused(text(&new.name), refusal),
         });
         R::yield_if_needed().await;
     }
     CreateTopicsResponse::default().with_topics(results)
+}
+
+pub(super) fn check_may_create<R: Runtime>(client: &Client<R>, name: &str) -> Result<(), Refusal> {
+    if client.may(Create, Cluster) { Ok(()) } else { client.demand(Create, Topic(name)) }
+}
+
+/// Applications ask for their topics at every start, and those that exist cost nothing.
+pub(super) fn charge<R: Runtime>(client: &Client<R>, new: &NewTopic, may_be_refused: bool) -> Result<(), Refusal> {
+    let count = usize::try_from(shape(&new.layout).0).ok();
+    let count = count.filter(|count| *count <= MAX_NEW_PARTITIONS && client.shard.view().topic(&new.name).is_err());
+    client.charge_for_partitions(count.unwrap_or(0), may_be_refused)
 }
 
 fn parse<R: Runtime>(topic: &CreatableTopic, settings: &Settings, validate_only: bool) -> Result<NewTopic, Refusal> {
@@ -105,13 +124,14 @@ fn created(new: &NewTopic, settings: &Settings) -> CreatableTopicResult {
             .with_config_source(setting.source as i8)
     });
     let (partitions, replication_factor) = shape(&new.layout);
-    CreatableTopicResult::default()
-        .with_name(text(&new.name).into())
-        .with_topic_id(new.id)
-        .with_error_message(None)
+    bare(new)
         .with_num_partitions(partitions)
         .with_replication_factor(replication_factor)
         .with_configs(Some(configs.collect()))
+}
+
+fn bare(new: &NewTopic) -> CreatableTopicResult {
+    CreatableTopicResult::default().with_name(text(&new.name).into()).with_topic_id(new.id).with_error_message(None)
 }
 
 fn refused(name: StrBytes, refusal: Refusal) -> CreatableTopicResult {

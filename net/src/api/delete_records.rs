@@ -1,5 +1,6 @@
 //! DeleteRecords. The new log start is replicated before the answer.
 
+use quoll_core::access::Operation::Delete;
 use quoll_core::ids::Offset;
 use quoll_core::metadata::is_internal;
 use quoll_io::runtime::Runtime;
@@ -19,8 +20,9 @@ pub(super) async fn answer<R: Runtime>(
 ) -> DeleteRecordsResponse {
     let (view, mut questions) = (client.shard.view(), Vec::new());
     for topic in &request.topics {
+        let found = client.topic(&view, Delete, &topic.name);
         for partition in &topic.partitions {
-            let target = view.topic(&topic.name).and_then(|known| match known.target(partition.partition_index)? {
+            let target = found.and_then(|known| match known.target(partition.partition_index)? {
                 _ if is_internal(&topic.name) => Err(ResponseError::InvalidTopicException),
                 _ if known.settings.is_compacted && !known.settings.is_deletable => Err(ResponseError::PolicyViolation),
                 target => Ok(target),
@@ -35,7 +37,13 @@ pub(super) async fn answer<R: Runtime>(
         let partitions = topic.partitions.iter().map(|partition| {
             let result = DeleteRecordsPartitionResult::default().with_partition_index(partition.partition_index);
             match answers.next().unwrap_or(Err(ResponseError::RequestTimedOut)) {
-                Ok(log_start) => result.with_low_watermark(log_start.0),
+                Ok(Offset(start)) => {
+                    let (name, index) = (topic.name.as_str(), partition.partition_index);
+                    client.audit(format_args!(
+                        "has deleted the records before {start} of topic {name:?}, partition {index}"
+                    ));
+                    result.with_low_watermark(start)
+                }
                 Err(error) => result.with_error_code(error.code()).with_low_watermark(-1),
             }
         });

@@ -1,5 +1,6 @@
 //! DeleteTopics, by name or by id (KIP-516).
 
+use quoll_core::access::Operation::{Delete, Describe};
 use quoll_core::ids::TopicId;
 use quoll_core::metadata::{Change, Refusal};
 use quoll_io::runtime::Runtime;
@@ -8,7 +9,10 @@ use quoll_wire::ResponseError::{InvalidRequest, TopicDeletionDisabled};
 use quoll_wire::messages::delete_topics_response::DeletableTopicResult;
 use quoll_wire::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 
+use super::Subject::{Cluster, Topic};
 use super::{Client, deadline, mentions, text};
+
+const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 5;
 
 /// A topic as the request names it, and then as far as it is known.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -30,7 +34,7 @@ pub(super) async fn answer<R: Runtime>(
     let deadline = deadline::<R>(request.timeout_ms);
     let is_current = client.shard.catch_up(deadline).await;
     let (view, mut results, mut found) = (client.shard.view(), Vec::new(), Vec::new());
-    for (named, count) in mentions(named) {
+    for (mut named, count) in mentions(named) {
         let resolved = if !client.shard.settings().delete_topic_enable {
             let error = if version < 3 { InvalidRequest } else { TopicDeletionDisabled };
             Err(Refusal::new(error, "delete.topic.enable is false."))
@@ -39,7 +43,7 @@ pub(super) async fn answer<R: Runtime>(
         } else if count > 1 {
             Err(twice())
         } else {
-            resolve(&view, &named)
+            resolve(client, &view, &mut named)
         };
         match resolved {
             Ok(topic) => found.push(topic),
@@ -49,20 +53,33 @@ pub(super) async fn answer<R: Runtime>(
     let (once, repeated): (Vec<_>, Vec<_>) = mentions(found).into_iter().partition(|(_, count)| *count == 1);
     results.extend(repeated.into_iter().map(|(topic, _)| result(topic, Err(twice()))));
 
-    let changes = once.iter().map(|(topic, _)| Change::DeleteTopic(topic.id)).collect();
-    let outcomes = client.shard.change(changes, deadline).await;
+    let changes = once.iter().map(|(topic, _)| {
+        let count = view.topic_with_id(topic.id).map_or(0, |known| known.topic.partitions.len());
+        client
+            .charge_for_partitions(count, version >= FIRST_VERSION_WITH_QUOTA_ERROR)
+            .map(|()| Change::DeleteTopic(topic.id))
+    });
+    let outcomes = client.change_each(changes.collect(), deadline).await;
     results.extend(once.into_iter().zip(outcomes).map(|((topic, _), outcome)| result(topic, outcome.map(drop))));
     DeleteTopicsResponse::default().with_responses(results)
 }
 
-fn resolve(view: &View, named: &Named) -> Result<Named, Refusal> {
+/// After a refusal, `named` has all that the client may know.
+fn resolve<R: Runtime>(client: &Client<R>, view: &View, named: &mut Named) -> Result<Named, Refusal> {
+    let demand = |operation, name: &str| {
+        if client.may(Delete, Cluster) { Ok(()) } else { client.demand(operation, Topic(name)) }
+    };
     let topic = match (&named.name, named.id.is_nil()) {
-        (Some(name), true) => view.topic(name),
+        (Some(name), true) => demand(Describe, name).map(|()| view.topic(name))?,
         (None, false) => view.topic_with_id(named.id),
         _ => return Err(Refusal::new(InvalidRequest, "A topic is named either by its name or by its id.")),
     };
     let topic = &topic.map_err(|error| Refusal::new(error, "There is no such topic."))?.topic;
-    Ok(Named { name: Some(text(&topic.name).into()), id: topic.id })
+    let name = Some(text(&topic.name).into());
+    if client.may(Describe, Topic(&topic.name)) {
+        named.name.clone_from(&name);
+    }
+    demand(Delete, &topic.name).map(|()| Named { name, id: topic.id })
 }
 
 fn result(topic: Named, outcome: Result<(), Refusal>) -> DeletableTopicResult {

@@ -7,7 +7,6 @@ use quoll_wire::ResponseError;
 use quoll_wire::messages::describe_cluster_response::DescribeClusterBroker;
 use quoll_wire::messages::{DescribeClusterRequest, DescribeClusterResponse};
 
-use super::client::CLUSTER_OPERATIONS;
 use super::{Client, text};
 
 const BROKERS: i8 = 1;
@@ -29,7 +28,7 @@ pub(super) async fn answer<R: Runtime>(
         return response.with_error_code(error.code()).with_error_message(Some(text(message)));
     }
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = client.cluster_operation_bits();
     }
     let view = client.shard.view();
     let listed: BTreeSet<_> = client.shard.listed_brokers(&view).map(|node| node.id.0).collect();

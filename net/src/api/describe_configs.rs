@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use quoll_core::access::Operation::DescribeConfigs;
 use quoll_core::metadata::{Refusal, Resource, check_topic_name};
 use quoll_core::settings::Described;
 use quoll_io::runtime::Runtime;
@@ -23,15 +24,16 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, _: i16, Request(reque
     let (mut results, mut seen) = (Vec::new(), BTreeSet::new());
     let mut repeats = 0;
     for wanted in &request.resources {
-        let described = resource(client, wanted.resource_type, &wanted.resource_name).and_then(|resource| {
-            let is_repeat = !seen.insert(resource.clone());
-            repeats += usize::from(is_repeat);
-            if is_repeat && repeats > MAX_REPEATS {
-                let reason = format!("A request may name resources again up to {MAX_REPEATS} times.");
-                return Err(Refusal::new(InvalidRequest, reason));
-            }
-            describe(client, &resource)
-        });
+        let described =
+            resource(client, DescribeConfigs, wanted.resource_type, &wanted.resource_name).and_then(|resource| {
+                let is_repeat = !seen.insert(resource.clone());
+                repeats += usize::from(is_repeat);
+                if is_repeat && repeats > MAX_REPEATS {
+                    let reason = format!("A request may name resources again up to {MAX_REPEATS} times.");
+                    return Err(Refusal::new(InvalidRequest, reason));
+                }
+                describe(client, &resource)
+            });
         let result = DescribeConfigsResult::default()
             .with_resource_type(wanted.resource_type)
             .with_resource_name(wanted.resource_name.clone());
@@ -41,7 +43,7 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, _: i16, Request(reque
         });
         R::yield_if_needed().await;
     }
-    Response(DescribeConfigsResponse::default().with_results(results))
+    Response(DescribeConfigsResponse::default().with_results(results).with_throttle_time_ms(client.throttle_ms()))
 }
 
 fn describe<R: Runtime>(client: &Client<R>, resource: &Resource) -> Result<Vec<Described>, Refusal> {
@@ -67,13 +69,14 @@ fn chosen(
         let synonyms = setting.synonyms.into_iter().filter(|_| request.include_synonyms).map(|synonym| {
             DescribeConfigsSynonym::default()
                 .with_name(synonym.name.into())
-                .with_value(Some(text(synonym.value)))
+                .with_value((!setting.is_secret).then(|| text(synonym.value)))
                 .with_source(synonym.source as i8)
         });
         DescribeConfigsResourceResult::default()
             .with_name(setting.name.into())
             .with_value(setting.value.map(text))
             .with_read_only(setting.is_read_only)
+            .with_is_sensitive(setting.is_secret)
             .with_config_source(setting.source as i8)
             .with_synonyms(synonyms.collect())
             .with_config_type(setting.kind)

@@ -1,11 +1,12 @@
 //! DescribeGroups, for classic groups.
 
+use quoll_core::access::Operation::Describe;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::GroupIdNotFound;
 use quoll_wire::messages::describe_groups_response::DescribedGroup;
 use quoll_wire::messages::{DescribeGroupsRequest, DescribeGroupsResponse, GroupId};
 
-use super::client::GROUP_OPERATIONS;
+use super::Subject::Group;
 use super::{Client, for_each_id};
 
 const FIRST_VERSION_WITH_GROUP_NOT_FOUND: i16 = 6;
@@ -17,7 +18,11 @@ pub(super) async fn answer<R: Runtime>(
 ) -> DescribeGroupsResponse {
     let describe = async |id: GroupId, ()| {
         let (asked, dead) = (id.clone(), || DescribedGroup::default().with_group_state("Dead".into()));
-        let mut group = match client.shard.coordinate(&id, move |groups, _| groups.describe(&asked)).await.flatten() {
+        let described = async {
+            client.require(Describe, Group(&id))?;
+            client.shard.coordinate(&id, move |groups, _| groups.describe(&asked)).await?
+        };
+        let mut group = match described.await {
             Ok(group) => group,
             Err(GroupIdNotFound) if version < FIRST_VERSION_WITH_GROUP_NOT_FOUND => dead(),
             Err(error @ GroupIdNotFound) => {
@@ -26,7 +31,7 @@ pub(super) async fn answer<R: Runtime>(
             Err(error) => DescribedGroup::default().with_error_code(error.code()),
         };
         if request.include_authorized_operations && group.error_code == 0 {
-            group.authorized_operations = GROUP_OPERATIONS;
+            group.authorized_operations = client.operation_bits(Group(&id));
         }
         group.with_group_id(id)
     };

@@ -3,19 +3,24 @@
 use std::collections::BTreeSet;
 use std::path;
 
+use quoll_core::access::Operation::Describe;
 use quoll_io::runtime::Runtime;
 use quoll_wire::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
 use quoll_wire::messages::{DescribeLogDirsRequest, DescribeLogDirsResponse};
 
+use super::Subject::Cluster;
 use super::{Client, text};
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
-    _: i16,
+    version: i16,
     request: DescribeLogDirsRequest,
 ) -> DescribeLogDirsResponse {
+    if let Err(error) = client.require(Describe, Cluster) {
+        return DescribeLogDirsResponse::default().with_error_code(if version >= 3 { error.code() } else { 0 });
+    }
     let (view, data_dir) = (client.shard.view(), &client.shard.settings().data_dir);
     let mut wanted: BTreeSet<(&str, i32)> = BTreeSet::new();
     for topic in request.topics.iter().flatten() {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use quoll_core::access::Operation::Read;
 use quoll_core::metadata::check_topic_name;
 use quoll_io::runtime::Runtime;
 use quoll_shards::Partition;
@@ -20,7 +21,8 @@ pub(super) async fn answer<R: Runtime>(
     for topic in &mut request.topics {
         // Repeats would let a small request ask for an answer of any size.
         topic.partition_indexes.retain(|index| seen.insert((topic.name.clone(), *index)));
-        let found = check_topic_name(&topic.name).map_err(|_| InvalidTopicException).and(view.topic(&topic.name));
+        let found = check_topic_name(&topic.name).map_err(|_| InvalidTopicException);
+        let found = found.and_then(|()| client.topic(&view, Read, &topic.name));
         questions.extend(topic.partition_indexes.iter().map(|index| (found.and_then(|it| it.target(*index)), ())));
     }
     let mut answers = client.shard.ask_each(questions, Partition::describe_producers).await.into_iter();

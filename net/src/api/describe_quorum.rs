@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use quoll_core::access::Operation::Describe;
 use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Quorum, Standing};
@@ -11,6 +12,7 @@ use quoll_wire::ResponseError::{RequestTimedOut, UnknownTopicOrPartition};
 use quoll_wire::messages::describe_quorum_response::{self as response, PartitionData, ReplicaState, TopicData};
 use quoll_wire::messages::{DescribeQuorumRequest, DescribeQuorumResponse};
 
+use super::Subject::Cluster;
 use super::{Client, text};
 
 const METADATA_TOPIC: &str = "__cluster_metadata";
@@ -21,15 +23,18 @@ pub(super) async fn answer<R: Runtime>(
     version: i16,
     request: DescribeQuorumRequest,
 ) -> DescribeQuorumResponse {
+    let refused =
+        |code, message| DescribeQuorumResponse::default().with_error_code(code).with_error_message(Some(message));
+    if let Err(refusal) = client.demand(Describe, Cluster) {
+        return refused(refusal.code, text(refusal.message));
+    }
     let is_for_controller = matches!(&request.topics[..], [topic]
         if topic.topic_name.as_str() == METADATA_TOPIC && matches!(&topic.partitions[..], [one] if one.partition_index == 0));
     if !is_for_controller {
         return refuse(request);
     }
     let Some(quorum) = client.shard.quorum(R::now() + LEADER_TIMEOUT).await else {
-        return DescribeQuorumResponse::default()
-            .with_error_code(RequestTimedOut.code())
-            .with_error_message(Some("The controller has no leader that answers.".into()));
+        return refused(RequestTimedOut.code(), "The controller has no leader that answers.".into());
     };
     let view = client.shard.view();
     let voters = quorum.standings.iter().filter(|standing| standing.is_voter && version >= 2);

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use quoll_core::access::Operation::Describe;
 use quoll_core::metadata::{Placement, check_topic_name, is_internal};
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{InvalidRequest, InvalidTopicException};
@@ -10,7 +11,7 @@ use quoll_wire::messages::describe_topic_partitions_response::{
 };
 use quoll_wire::messages::{DescribeTopicPartitionsRequest, DescribeTopicPartitionsResponse};
 
-use super::client::TOPIC_OPERATIONS;
+use super::Subject;
 use super::{Client, metadata, text};
 
 pub(super) async fn answer<R: Runtime>(
@@ -25,22 +26,33 @@ pub(super) async fn answer<R: Runtime>(
         let refused = |name| Topic::default().with_name(Some(name)).with_error_code(InvalidRequest.code());
         return response.with_topics(request.topics.iter().map(|topic| refused(topic.name.clone())).collect());
     }
+    let ((first_name, first_partition), mut hidden) = (cursor.unwrap_or_default(), Vec::new());
     if names.is_empty() {
-        names = view.topics().map(|topic| topic.topic.name.as_str()).collect();
+        names.extend(
+            view.topics().map(|topic| &*topic.topic.name).filter(|name| client.may(Describe, Subject::Topic(name))),
+        );
+    } else {
+        names.retain(|&name| {
+            let error = (name >= first_name).then(|| client.require(Describe, Subject::Topic(name)).err()).flatten();
+            hidden.extend(
+                error.map(|error| Topic::default().with_name(Some(text(name).into())).with_error_code(error.code())),
+            );
+            error.is_none()
+        });
     }
 
-    let (first_name, first_partition) = cursor.unwrap_or_default();
     let limit = usize::try_from(request.response_partition_limit).unwrap_or(0);
     let mut room = limit.clamp(1, client.shard.settings().max_partitions_per_page);
     for &name in names.range(first_name..) {
         let next = |partition| Cursor::default().with_topic_name(text(name).into()).with_partition_index(partition);
         if room == 0 {
-            return response.with_next_cursor(Some(next(0)));
+            response.next_cursor = Some(next(0));
+            break;
         }
         let described = Topic::default()
             .with_name(Some(text(name).into()))
             .with_is_internal(is_internal(name))
-            .with_topic_authorized_operations(TOPIC_OPERATIONS);
+            .with_topic_authorized_operations(client.operation_bits(Subject::Topic(name)));
         let topic = match view.topic(name) {
             Ok(known) => &known.topic,
             Err(unknown) => {
@@ -56,9 +68,11 @@ pub(super) async fn answer<R: Runtime>(
         room -= page.len();
         response.topics.push(described.with_topic_id(topic.id).with_partitions(page));
         if let Some((index, _)) = rest.next() {
-            return response.with_next_cursor(Some(next(index)));
+            response.next_cursor = Some(next(index));
+            break;
         }
     }
+    response.topics.extend(hidden);
     response
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use quoll_core::access::Operation::Alter;
 use quoll_core::metadata::{GroupName, Placement, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_shards::View;
@@ -13,6 +14,7 @@ use quoll_wire::ResponseError::{
 use quoll_wire::messages::elect_leaders_response::{PartitionResult, ReplicaElectionResult};
 use quoll_wire::messages::{ElectLeadersRequest, ElectLeadersResponse};
 
+use super::Subject::Cluster;
 use super::{Client, deadline, text, verdict};
 
 const PREFERRED: i8 = 0;
@@ -23,11 +25,13 @@ type Plan = (GroupName, Arc<Placement>);
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
-    _: i16,
+    version: i16,
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     let (shard, view, kind) = (&client.shard, client.shard.view(), request.election_type);
+    let allowed = client.demand(Alter, Cluster);
     let wanted: Vec<(&str, Vec<i32>)> = match &request.topic_partitions {
+        None if allowed.is_err() => Vec::new(),
         Some(named) => named.iter().map(|one| (one.topic.as_str(), one.partitions.clone())).collect(),
         None => view.topics().map(|one| (&*one.topic.name, (0..one.topic.partitions.len() as i32).collect())).collect(),
     };
@@ -36,18 +40,27 @@ pub(super) async fn answer<R: Runtime>(
     };
     let mut topics = Vec::new();
     for (name, partitions) in wanted {
-        let plans = partitions.into_iter().map(|index| (index, plan(client, &view, kind, name, index)));
+        let plans = partitions
+            .into_iter()
+            .map(|index| (index, allowed.clone().and_then(|()| plan(client, &view, kind, name, index))));
         topics.push((name, plans.filter(is_worth_telling).collect::<Vec<_>>()));
         R::yield_if_needed().await;
     }
 
     let mut groups = BTreeSet::new();
     let to_move = topics.iter().flat_map(|(_, plans)| plans).filter_map(|(_, plan)| plan.clone().ok());
-    let to_move = to_move.filter(|(_, placement)| groups.insert(placement.group));
+    let to_move = Vec::from_iter(to_move.filter(|(_, placement)| groups.insert(placement.group)));
+    for (name, plans) in &topics {
+        let (moved, how) =
+            (plans.iter().filter(|(_, plan)| plan.is_ok()), if kind == UNCLEAN { "unclean" } else { "preferred" });
+        if let moved @ [_, ..] = &*Vec::from_iter(moved.map(|(index, _)| index)) {
+            client.audit(format_args!("has called {how} elections in topic {name:?}, partitions {moved:?}"));
+        }
+    }
     let deadline = deadline::<R>(request.timeout_ms);
     match kind {
-        UNCLEAN => shard.elect_survivors(to_move.collect(), deadline).await,
-        _ => shard.elect_preferred(to_move.map(|(_, placement)| placement).collect(), deadline).await,
+        UNCLEAN => shard.elect_survivors(to_move, deadline).await,
+        _ => shard.elect_preferred(to_move.into_iter().map(|(_, placement)| placement).collect(), deadline).await,
     }
 
     let result = |(index, plan): (i32, Result<Plan, Refusal>)| {
@@ -65,8 +78,9 @@ pub(super) async fn answer<R: Runtime>(
             .with_topic(text(name).into())
             .with_partition_result(plans.into_iter().map(result).collect())
     });
+    let code = if matches!(kind, PREFERRED | UNCLEAN) { 0 } else { InvalidRequest.code() };
     ElectLeadersResponse::default()
-        .with_error_code(if matches!(kind, PREFERRED | UNCLEAN) { 0 } else { InvalidRequest.code() })
+        .with_error_code(allowed.err().filter(|_| version >= 1).map_or(code, |refusal| refusal.code))
         .with_replica_election_results(results.collect())
 }
 

@@ -1,5 +1,8 @@
 //! FindCoordinator, for several keys at once (KIP-699).
 
+use std::slice;
+
+use quoll_core::access::Operation::Describe;
 use quoll_io::runtime::Runtime;
 use quoll_shards::Internal;
 use quoll_wire::ResponseError::{self, CoordinatorNotAvailable, InvalidRequest};
@@ -8,6 +11,7 @@ use quoll_wire::messages::{FindCoordinatorRequest, FindCoordinatorResponse};
 use quoll_wire::protocol::StrBytes;
 
 use super::Client;
+use super::Subject::{Group, TransactionalId};
 
 const GROUP: i8 = 0;
 const TRANSACTION: i8 = 1;
@@ -23,21 +27,29 @@ pub(super) async fn answer<R: Runtime>(
         TRANSACTION => Some(Internal::Transactions),
         _ => None,
     };
-    if let Some(internal) = internal {
+    let subject = |key| if request.key_type == GROUP { Group(key) } else { TransactionalId(key) };
+    let keys = if version >= FIRST_VERSION_WITH_MANY_KEYS {
+        &request.coordinator_keys[..]
+    } else {
+        slice::from_ref(&request.key)
+    };
+    if let Some(internal) = internal.filter(|_| keys.iter().any(|key| client.may(Describe, subject(key)))) {
         client.shard.create_if_missing(internal).await;
     }
-    let find = |key: StrBytes| {
-        let found = match internal {
-            Some(internal) => locate(client, internal, &key),
+    let find = |key| {
+        let found = match internal.map(|internal| (internal, client.require(Describe, subject(StrBytes::as_str(key)))))
+        {
+            Some((internal, Ok(()))) => locate(client, internal, key),
+            Some((_, Err(error))) if version >= FIRST_VERSION_WITH_MANY_KEYS => refused(error, ""),
+            Some((_, Err(error))) => refused(error, "Authorization failed."),
             None => refused(InvalidRequest, "Quoll has no coordinator of this type."),
         };
-        found.with_key(key)
+        found.with_key(key.clone())
     };
     if version >= FIRST_VERSION_WITH_MANY_KEYS {
-        return FindCoordinatorResponse::default()
-            .with_coordinators(request.coordinator_keys.into_iter().map(find).collect());
+        return FindCoordinatorResponse::default().with_coordinators(keys.iter().map(find).collect());
     }
-    let found = find(request.key);
+    let found = find(&request.key);
     FindCoordinatorResponse::default()
         .with_error_code(found.error_code)
         .with_error_message(found.error_message.filter(|_| found.error_code != 0).or(Some("NONE".into())))

@@ -1,5 +1,6 @@
 //! InitProducerId. Any broker gives ids for idempotence; a transactional id's is its coordinator's to give.
 
+use quoll_core::access::Operation::{IdempotentWrite, Write};
 use quoll_core::ids::Producer;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::{
@@ -8,6 +9,7 @@ use quoll_wire::ResponseError::{
 use quoll_wire::messages::{InitProducerIdRequest, InitProducerIdResponse};
 
 use super::Client;
+use super::Subject::{Cluster, TransactionalId};
 use super::transactional::{non_empty, producer};
 
 const FIRST_VERSION_WITH_FENCED: i16 = 4;
@@ -27,6 +29,11 @@ pub(super) async fn answer<R: Runtime>(
 }
 
 async fn init<R: Runtime>(client: &Client<R>, request: InitProducerIdRequest) -> Result<Producer, ResponseError> {
+    match &request.transactional_id {
+        Some(id) => client.require(Write, TransactionalId(id))?,
+        None if client.may(IdempotentWrite, Cluster) || client.may_write_any_topic() => {}
+        None => client.require(IdempotentWrite, Cluster)?,
+    }
     let current = match (request.producer_id.0, request.producer_epoch) {
         (-1, -1) => None,
         (-1, _) | (_, -1) => return Err(InvalidRequest),

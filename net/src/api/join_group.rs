@@ -1,5 +1,6 @@
 //! JoinGroup, with static members (KIP-345). The answer waits for the other members.
 
+use quoll_core::access::Operation::Read;
 use quoll_core::groups::{Answer, Groups};
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
@@ -7,6 +8,7 @@ use quoll_wire::messages::{JoinGroupRequest, JoinGroupResponse};
 use quoll_wire::request::{Malformed, Request};
 
 use super::Client;
+use super::Subject::Group;
 
 const FIRST_VERSION_WITH_NULL_PROTOCOL: i16 = 7;
 
@@ -17,14 +19,15 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
     let group = body.group_id.to_string();
     drop(request);
     let refused = |error: ResponseError| JoinGroupResponse::default().with_error_code(error.code());
-    let answer = match Groups::check_id(&group) {
-        Ok(()) => {
+    let answer = match client.require(Read, Group(&group)).map(|()| Groups::check_id(&group)) {
+        Ok(Ok(())) => {
             client
                 .shard
                 .coordinate_later(&group, move |groups, turn, ticket| groups.join(turn, ticket, &body, &joiner))
                 .await
         }
-        Err(error) => Ok(Answer::Joined(refused(error).with_member_id(body.member_id))),
+        Ok(Err(error)) => Ok(Answer::Joined(refused(error).with_member_id(body.member_id))),
+        Err(error) => Err(error),
     };
     let mut response = match answer {
         Ok(Answer::Joined(response)) => response,

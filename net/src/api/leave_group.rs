@@ -1,11 +1,13 @@
 //! LeaveGroup, for several members at once from version 3 (KIP-345).
 
+use quoll_core::access::Operation::Read;
 use quoll_core::groups::Groups;
 use quoll_io::runtime::Runtime;
 use quoll_wire::messages::leave_group_request::MemberIdentity;
 use quoll_wire::messages::{LeaveGroupRequest, LeaveGroupResponse};
 
 use super::Client;
+use super::Subject::Group;
 
 const FIRST_VERSION_WITH_MANY_MEMBERS: i16 = 3;
 
@@ -18,6 +20,7 @@ pub(super) async fn answer<R: Runtime>(
     let leavers =
         if has_many { request.members } else { vec![MemberIdentity::default().with_member_id(request.member_id)] };
     let left = async {
+        client.require(Read, Group(&id))?;
         Groups::check_id(&id)?;
         client.shard.coordinate(&id.clone(), move |groups, turn| groups.leave(turn, &id, leavers)).await
     };

@@ -1,10 +1,12 @@
 //! ListConfigResources (KIP-1142). Version 0 asks only for client metrics, of which we have none.
 
+use quoll_core::access::Operation::DescribeConfigs;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
 use quoll_wire::messages::list_config_resources_response::ConfigResource;
 use quoll_wire::messages::{ListConfigResourcesRequest, ListConfigResourcesResponse};
 
+use super::Subject::Cluster;
 use super::resources::{BROKER, OTHER_KINDS, TOPIC};
 use super::{Client, text};
 
@@ -15,7 +17,9 @@ pub(super) async fn answer<R: Runtime>(
 ) -> ListConfigResourcesResponse {
     let (view, kinds) = (client.shard.view(), &request.resource_types);
     let mut response = ListConfigResourcesResponse::default();
-    if kinds.iter().any(|kind| ![TOPIC, BROKER].contains(kind) && !OTHER_KINDS.contains(kind)) {
+    if let Err(error) = client.require(DescribeConfigs, Cluster) {
+        return response.with_error_code(error.code());
+    } else if kinds.iter().any(|kind| ![TOPIC, BROKER].contains(kind) && !OTHER_KINDS.contains(kind)) {
         return response.with_error_code(ResponseError::UnsupportedVersion.code());
     }
     let is_wanted = |kind| version >= 1 && (kinds.is_empty() || kinds.contains(&kind));

@@ -1,13 +1,15 @@
 //! ListOffsets, by time and by the special values of KIP-734, KIP-405 and KIP-1005.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use quoll_core::access::Operation::Describe;
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Lookup, Partition};
 use quoll_wire::ResponseError;
 use quoll_wire::messages::list_offsets_response::{ListOffsetsPartitionResponse, ListOffsetsTopicResponse};
 use quoll_wire::messages::{ListOffsetsRequest, ListOffsetsResponse};
 
+use super::Subject::Topic;
 use super::{Client, READ_COMMITTED, claimed_epoch, mentions};
 
 pub(super) async fn answer<R: Runtime>(
@@ -18,9 +20,13 @@ pub(super) async fn answer<R: Runtime>(
     let asked =
         || request.topics.iter().flat_map(|topic| topic.partitions.iter().map(|partition| (&topic.name, partition)));
     let (view, mentions) = (client.shard.view(), mentions(asked().map(|(name, asked)| (name, asked.partition_index))));
+    let refusals =
+        request.topics.iter().filter_map(|it| Some((&it.name, client.require(Describe, Topic(&it.name)).err()?)));
+    let refusals = BTreeMap::from_iter(refusals);
     let questions = asked().map(|(name, asked)| {
         let lookup = lookup(asked.timestamp, version);
         let target = match lookup {
+            _ if refusals.contains_key(name) => Err(refusals[name]),
             _ if mentions[&(name, asked.partition_index)] > 1 => Err(ResponseError::InvalidRequest),
             None => Err(ResponseError::UnsupportedVersion),
             Some(_) => view.topic(name).and_then(|topic| topic.target(asked.partition_index)),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use quoll_core::access::Operation::{Create, Describe};
 use quoll_core::ids::{NodeId, TopicId};
 use quoll_core::metadata::{
     Change, Layout, MAX_NEW_PARTITIONS, NewTopic, Placement, Topic, check_topic_name, is_internal,
@@ -17,7 +18,8 @@ use quoll_wire::messages::metadata_response::{
 use quoll_wire::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicName};
 use quoll_wire::request::{Malformed, Request};
 
-use super::client::{CLUSTER_OPERATIONS, TOPIC_OPERATIONS};
+use super::Subject;
+use super::create_topics::{charge, check_may_create};
 use super::{Client, text};
 
 /// If creation takes longer, the client is told that the topic is unknown, and asks again.
@@ -28,6 +30,7 @@ pub(super) async fn answer<R: Runtime>(
     version: i16,
     request: MetadataRequest,
 ) -> Result<MetadataResponse, Malformed> {
+    let wants_creation = wants_creation(client, version, &request);
     let named = request.topics.filter(|topics| version > 0 || !topics.is_empty());
     let has_ids = named.iter().flatten().any(|topic| !topic.topic_id.is_nil());
     let lacks_names = named.iter().flatten().any(|topic| topic.name.is_none());
@@ -36,10 +39,11 @@ pub(super) async fn answer<R: Runtime>(
         _ if lacks_names && version < 10 => return Err(Malformed::BadField("a topic's name is null".into())),
         Some(named) if has_ids && version >= 12 => by_id(client, &named).await,
         Some(named) if has_ids || lacks_names => return Ok(refuse(named)),
-        Some(named) => by_name(client, &named).await,
+        Some(named) => by_name(client, &named, wants_creation).await,
         None => {
             let mut topics = Vec::new();
-            for topic in client.shard.view().topics() {
+            for topic in client.shard.view().topics().filter(|it| client.may(Describe, Subject::Topic(&it.topic.name)))
+            {
                 topics.push(describe(client, &topic.topic).await);
             }
             topics
@@ -49,10 +53,13 @@ pub(super) async fn answer<R: Runtime>(
         client.is_sent_away.set(client.keeps_asking());
     }
     if request.include_topic_authorized_operations {
-        topics
-            .iter_mut()
-            .filter(|topic| topic.name.is_some())
-            .for_each(|topic| topic.topic_authorized_operations = TOPIC_OPERATIONS);
+        for topic in
+            topics.iter_mut().filter(|topic| topic.error_code != ResponseError::TopicAuthorizationFailed.code())
+        {
+            if let Some(name) = &topic.name {
+                topic.topic_authorized_operations = client.operation_bits(Subject::Topic(name));
+            }
+        }
     }
 
     let view = client.shard.view();
@@ -69,7 +76,7 @@ pub(super) async fn answer<R: Runtime>(
         .with_controller_id(client.controller_id().0.into())
         .with_topics(topics);
     if request.include_cluster_authorized_operations {
-        response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        response.cluster_authorized_operations = client.cluster_operation_bits();
     }
     Ok(response)
 }
@@ -91,7 +98,7 @@ async fn by_id<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -
     let ids: BTreeSet<TopicId> = named.iter().map(|topic| topic.topic_id).filter(|id| !id.is_nil()).collect();
     let (view, mut topics) = (client.shard.view(), Vec::new());
     for id in ids {
-        topics.push(match view.topic_with_id(id) {
+        topics.push(match client.topic_with_id(&view, Describe, id) {
             Ok(topic) => describe(client, &topic.topic).await,
             Err(error) => failed(error, None).with_topic_id(id),
         });
@@ -99,10 +106,21 @@ async fn by_id<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -
     topics
 }
 
-async fn by_name<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+async fn by_name<R: Runtime>(
+    client: &Client<R>,
+    named: &[MetadataRequestTopic],
+    wants_creation: bool,
+) -> Vec<MetadataResponseTopic> {
     let names: BTreeSet<&TopicName> = named.iter().filter_map(|topic| topic.name.as_ref()).collect();
     let (view, mut topics) = (client.shard.view(), Vec::new());
     for name in names {
+        let is_to_be_created = wants_creation && view.topic(name).is_err();
+        if client.require(Describe, Subject::Topic(name)).is_err()
+            || (is_to_be_created && check_may_create(client, name).is_err())
+        {
+            topics.push(failed(ResponseError::TopicAuthorizationFailed, None).with_name(Some(name.clone())));
+            continue;
+        }
         topics.push(match view.topic(name) {
             Ok(topic) => describe(client, &topic.topic).await,
             Err(_) if check_topic_name(name).is_err() => {
@@ -117,14 +135,18 @@ async fn by_name<R: Runtime>(client: &Client<R>, named: &[MetadataRequestTopic])
 /// Comes before [`answer`], which must not wait for the controller.
 pub(super) async fn create_missing<R: Runtime>(client: &Client<R>, request: &Request) -> Result<(), Malformed> {
     let (shard, settings, view) = (&client.shard, client.shard.settings(), client.shard.view());
-    let MetadataRequest { topics, allow_auto_topic_creation, .. } = request.decode()?;
-    let may_create = settings.auto_create_topics && (request.head.version < 4 || allow_auto_topic_creation);
+    let body = request.decode()?;
+    let (may_create, topics) = (wants_creation(client, request.head.version, &body), body.topics);
     let names = topics.iter().flatten().map(|topic| topic.name.as_ref().filter(|_| topic.topic_id.is_nil()));
     let Some(names) = names.collect::<Option<BTreeSet<&TopicName>>>().filter(|_| may_create) else { return Ok(()) };
     let is_missing =
         |name: &&&TopicName| view.topic(name).is_err() && check_topic_name(name).is_ok() && !is_internal(name);
     let most = (MAX_NEW_PARTITIONS / settings.num_partitions.max(1) as usize).max(1);
-    let missing: Vec<_> = names.iter().filter(is_missing).take(most).collect();
+    let is_allowed = |name: &&&TopicName| {
+        let topic = Subject::Topic(name);
+        client.may(Describe, topic) && (client.may(Create, Subject::Cluster) || client.may(Create, topic))
+    };
+    let missing: Vec<_> = names.iter().filter(is_missing).filter(is_allowed).take(most).collect();
     if missing.is_empty() {
         return Ok(());
     }
@@ -132,20 +154,19 @@ pub(super) async fn create_missing<R: Runtime>(client: &Client<R>, request: &Req
         Layout::Counts { partitions: settings.num_partitions, replication_factor: settings.default_replication_factor };
     let create = |name: &&&TopicName| {
         let (name, id) = (name.to_string(), quoll_io::random_uuid::<R>());
-        Change::CreateTopic(NewTopic {
-            name,
-            id,
-            overrides: Overrides::new(),
-            layout: layout.clone(),
-            validate_only: false,
-        })
+        let new = NewTopic { name, id, overrides: Overrides::new(), layout: layout.clone(), validate_only: false };
+        charge(client, &new, true).ok().map(|()| Change::CreateTopic(new))
     };
     let deadline = R::now() + AUTO_CREATE_TIMEOUT;
-    shard.change(missing.iter().map(create).collect(), deadline).await;
+    client.change(missing.iter().filter_map(create).collect(), deadline).await;
     let view = shard.view();
     let created: Vec<_> = missing.iter().filter_map(|name| Some(view.topic(name).ok()?.topic.clone())).collect();
     shard.await_leaders(&created, deadline).await;
     Ok(())
+}
+
+fn wants_creation<R: Runtime>(client: &Client<R>, version: i16, request: &MetadataRequest) -> bool {
+    client.shard.settings().auto_create_topics && (version < 4 || request.allow_auto_topic_creation)
 }
 
 fn failed(error: ResponseError, name: Option<TopicName>) -> MetadataResponseTopic {

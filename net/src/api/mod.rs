@@ -1,17 +1,24 @@
 //! The Kafka APIs, one to a file. `quoll_wire::api::SERVED` has their versions.
 
+mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod alter_client_quotas;
 mod alter_configs;
+mod alter_user_scram_credentials;
 mod api_versions;
 mod client;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
+mod create_acls;
 mod create_partitions;
 mod create_topics;
+mod delete_acls;
 mod delete_groups;
 mod delete_records;
 mod delete_topics;
+mod describe_acls;
+mod describe_client_quotas;
 mod describe_cluster;
 mod describe_configs;
 mod describe_groups;
@@ -20,6 +27,7 @@ mod describe_producers;
 mod describe_quorum;
 mod describe_topic_partitions;
 mod describe_transactions;
+mod describe_user_scram_credentials;
 mod elect_leaders;
 mod end_txn;
 mod fetch;
@@ -38,10 +46,12 @@ mod offset_commit;
 mod offset_delete;
 mod offset_fetch;
 mod offset_for_leader_epoch;
+mod permission;
 pub(crate) mod produce;
 mod resources;
 mod survey;
 mod sync_group;
+mod throttle;
 mod transactional;
 mod txn_offset_commit;
 mod write_txn_markers;
@@ -56,6 +66,7 @@ use futures_util::{StreamExt, stream};
 use quoll_core::metadata::Refusal;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::{Budget, Grant};
+use quoll_wire::ResponseError::PolicyViolation;
 use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::{Encodable, StrBytes};
 use quoll_wire::request::{Malformed, Request};
@@ -63,9 +74,15 @@ use quoll_wire::response::{self, ReplyTo, Unencodable};
 
 pub(crate) use self::api_versions::refuse as refuse_api_versions;
 pub(crate) use self::client::Client;
+use self::permission::Subject;
+use crate::security::login;
 
 /// Kafka answers a write with a timeout of zero without waiting, but ours always wait for a flush.
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
+/// For changes whose requests name no timeout. Clients give up after 30 s.
+const ALTER_TIMEOUT: Duration = Duration::from_secs(15);
+/// Of ACLs, users or quotas in one request, as in Kafka.
+const MAX_ACCESS_CHANGES: usize = 10_000;
 /// How many of one request's groups or transactional ids are worked on at a time.
 const GROUPS_AT_ONCE: usize = 64;
 /// Any connection may hold a reply of this size.
@@ -102,7 +119,7 @@ impl Held {
 }
 
 impl Reply {
-    fn new(to: ReplyTo, body: &impl Encodable) -> Result<Self, Hangup> {
+    pub(crate) fn new(to: ReplyTo, body: &impl Encodable) -> Result<Self, Hangup> {
         Ok(Self { chunks: vec![response::encode(to, body)?], ..Self::default() })
     }
 
@@ -133,6 +150,13 @@ pub(crate) enum Hangup {
     NotReady,
     #[error("this listener does not serve {0:?}")]
     NotServed(ApiKey),
+    /// It has not got past TLS or SASL, for this reason.
+    #[error("{0}")]
+    Stranger(String),
+    #[error("it was refused, as the audit log says")]
+    Audited,
+    #[error("its login has expired")]
+    Expired,
     /// The only way to make such a producer look for the leader again.
     #[error("a write with acks=0 failed with error {0}")]
     UnacknowledgedFailure(i16),
@@ -161,7 +185,13 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
     let (to, version) = (request.head.reply_to(), request.head.version);
     macro_rules! reply {
         ($api:ident) => {
+            reply!(Box::pin($api::answer(client, version, request.decode()?)).await)
+        };
+        ($api:ident, as_is) => {
             Reply::new(to, &Box::pin($api::answer(client, version, request.decode()?)).await)
+        };
+        ($response:expr) => {
+            Reply::new(to, &$response.with_throttle_time_ms(client.throttle_ms()))
         };
     }
     match request.head.key {
@@ -172,16 +202,16 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
         ApiKey::DeleteRecords => reply!(delete_records),
         ApiKey::DeleteTopics => reply!(delete_topics),
         ApiKey::DescribeCluster => reply!(describe_cluster),
-        ApiKey::DescribeConfigs => reply!(describe_configs),
+        ApiKey::DescribeConfigs => reply!(describe_configs, as_is),
         ApiKey::DescribeLogDirs => reply!(describe_log_dirs),
-        ApiKey::DescribeQuorum => reply!(describe_quorum),
+        ApiKey::DescribeQuorum => reply!(describe_quorum, as_is),
         ApiKey::DescribeTopicPartitions => reply!(describe_topic_partitions),
         ApiKey::ElectLeaders => reply!(elect_leaders),
         ApiKey::IncrementalAlterConfigs => reply!(incremental_alter_configs),
         ApiKey::InitProducerId => reply!(init_producer_id),
         ApiKey::ListConfigResources => reply!(list_config_resources),
         ApiKey::ListOffsets => reply!(list_offsets),
-        ApiKey::Metadata => Reply::new(to, &Box::pin(metadata::answer(client, version, request.decode()?)).await?),
+        ApiKey::Metadata => reply!(Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
         ApiKey::FindCoordinator => reply!(find_coordinator),
         ApiKey::Heartbeat => reply!(heartbeat),
@@ -194,7 +224,7 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
         ApiKey::DeleteGroups => reply!(delete_groups),
         ApiKey::ConsumerGroupDescribe => reply!(consumer_group_describe),
         ApiKey::ConsumerGroupHeartbeat => {
-            Reply::new(to, &Box::pin(consumer_group_heartbeat::answer(client, request)).await?)
+            reply!(Box::pin(consumer_group_heartbeat::answer(client, request)).await?)
         }
         ApiKey::AddOffsetsToTxn => reply!(add_offsets_to_txn),
         ApiKey::AddPartitionsToTxn => reply!(add_partitions_to_txn),
@@ -203,9 +233,17 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
         ApiKey::EndTxn => reply!(end_txn),
         ApiKey::ListTransactions => reply!(list_transactions),
         ApiKey::TxnOffsetCommit => reply!(txn_offset_commit),
-        ApiKey::WriteTxnMarkers => reply!(write_txn_markers),
-        ApiKey::JoinGroup => Reply::new(to, &Box::pin(join_group::answer(client, request)).await?),
-        ApiKey::SyncGroup => Reply::new(to, &Box::pin(sync_group::answer(client, request)).await?),
+        ApiKey::WriteTxnMarkers => reply!(write_txn_markers, as_is),
+        ApiKey::JoinGroup => reply!(Box::pin(join_group::answer(client, request)).await?),
+        ApiKey::SyncGroup => reply!(Box::pin(sync_group::answer(client, request)).await?),
+        ApiKey::DescribeAcls => reply!(describe_acls),
+        ApiKey::CreateAcls => reply!(create_acls),
+        ApiKey::DeleteAcls => reply!(delete_acls),
+        ApiKey::DescribeClientQuotas => reply!(describe_client_quotas),
+        ApiKey::AlterClientQuotas => reply!(alter_client_quotas),
+        ApiKey::DescribeUserScramCredentials => reply!(describe_user_scram_credentials),
+        ApiKey::AlterUserScramCredentials => reply!(alter_user_scram_credentials),
+        ApiKey::SaslHandshake | ApiKey::SaslAuthenticate => login::out_of_place(to),
         key => Err(Hangup::NotServed(key)),
     }
 }
@@ -229,6 +267,11 @@ fn text(text: impl Into<String>) -> StrBytes {
 /// The error code and message of an answer.
 fn verdict<T>(outcome: Result<T, Refusal>) -> (i16, Option<StrBytes>) {
     outcome.map_or_else(|refusal| (refusal.code, Some(text(refusal.message))), |_| (0, None))
+}
+
+fn check_count(access_changes: usize) -> Result<(), Refusal> {
+    let refusal = || Refusal::new(PolicyViolation, format!("One request may make up to {MAX_ACCESS_CHANGES} changes."));
+    (access_changes <= MAX_ACCESS_CHANGES).then_some(()).ok_or_else(refusal)
 }
 
 /// The epoch that a client thinks is current, unless it asks for no check.

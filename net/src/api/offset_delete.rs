@@ -1,28 +1,42 @@
 //! OffsetDelete (KIP-496).
 
+use quoll_core::access::Operation::Delete;
 use quoll_core::groups::{Groups, code_of};
+use quoll_core::settings::quote;
 use quoll_io::runtime::Runtime;
 use quoll_wire::messages::offset_delete_response::{OffsetDeleteResponsePartition, OffsetDeleteResponseTopic};
 use quoll_wire::messages::{OffsetDeleteRequest, OffsetDeleteResponse};
 
 use super::Client;
+use super::Subject::Group;
+use super::offset_commit::next_outcome;
 
 pub(super) async fn answer<R: Runtime>(
     client: &Client<R>,
     _: i16,
     request: OffsetDeleteRequest,
 ) -> OffsetDeleteResponse {
-    let (group, asked) = (&request.group_id, request.clone());
+    let (group, mut asked) = (&request.group_id, request.clone());
+    let allowed = client.require(Delete, Group(group));
+    let verdicts = client.keep_readable(allowed, &mut asked.topics, |topic| &topic.name);
     let deleted = async {
+        allowed?;
         Groups::check_id(group)?;
         client.shard.coordinate(group, move |groups, turn| groups.delete_offsets(turn, &asked)).await?
     };
     let mut outcomes = match deleted.await {
-        Ok(outcomes) => outcomes.into_iter(),
+        Ok(outcomes) => Ok(outcomes.into_iter()),
         Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
     };
-    let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.iter().zip(&mut outcomes).map(|(partition, outcome)| {
+    let topics = request.topics.into_iter().zip(verdicts).map(|(topic, verdict)| {
+        let partitions = topic.partitions.iter().map(|partition| {
+            let outcome = verdict.and_then(|()| next_outcome(&mut outcomes)).inspect(|()| {
+                let (name, index) = (topic.name.as_str(), partition.partition_index);
+                client.audit(format_args!(
+                    "has deleted the offset of group {} in topic {name:?}, partition {index}",
+                    quote(group)
+                ));
+            });
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(partition.partition_index)
                 .with_error_code(code_of(outcome))

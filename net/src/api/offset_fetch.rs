@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use quoll_core::access::Operation::Describe;
 use quoll_core::groups::TopicOffsets;
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError;
@@ -13,6 +14,7 @@ use quoll_wire::messages::offset_fetch_response::{
 use quoll_wire::messages::{OffsetFetchRequest, OffsetFetchResponse};
 use quoll_wire::protocol::StrBytes;
 
+use super::Subject::{Group, Topic};
 use super::{Client, for_each_id};
 
 const FIRST_VERSION_WITH_GROUP_ERROR: i16 = 2;
@@ -86,20 +88,26 @@ async fn fetch<R: Runtime>(
     mut wanted: Option<Vec<(StrBytes, Vec<i32>)>>,
     wants_stable: bool,
 ) -> Result<Vec<TopicOffsets>, ResponseError> {
+    client.require(Describe, Group(&id))?;
     // Repeats would let a small request ask for an answer of any size.
     let mut seen = BTreeSet::new();
     for (topic, indexes) in wanted.iter_mut().flatten() {
         indexes.retain(|index| seen.insert((topic.clone(), *index)));
     }
     drop(seen);
-    let group = id.clone();
-    client
-        .shard
-        .coordinate(&group, move |groups, _| {
-            groups.check_fetcher(&id, member.as_ref(), epoch)?;
-            let mut found = groups.fetch(&id, wanted);
-            wants_stable.then(|| groups.hide_unstable(&id, &mut found));
-            Ok(found)
-        })
-        .await?
+    let (group, wants_all) = (id.clone(), wanted.is_none());
+    let found = client.shard.coordinate(&group, move |groups, _| {
+        groups.check_fetcher(&id, member.as_ref(), epoch)?;
+        let mut found = groups.fetch(&id, wanted);
+        wants_stable.then(|| groups.hide_unstable(&id, &mut found));
+        Ok(found)
+    });
+    let mut found = found.await.flatten()?;
+    found.retain(|(topic, _)| !wants_all || client.may(Describe, Topic(topic)));
+    for (topic, partitions) in &mut found {
+        if let Err(error) = client.require(Describe, Topic(topic)) {
+            partitions.iter_mut().for_each(|(_, committed)| *committed = Err(error));
+        }
+    }
+    Ok(found)
 }

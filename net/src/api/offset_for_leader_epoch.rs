@@ -1,10 +1,12 @@
 //! OffsetForLeaderEpoch, with which consumers check for truncation (KIP-320).
 
+use quoll_core::access::Operation::{ClusterAction, Describe};
 use quoll_io::runtime::Runtime;
 use quoll_shards::Partition;
 use quoll_wire::messages::offset_for_leader_epoch_response::{EpochEndOffset, OffsetForLeaderTopicResult};
 use quoll_wire::messages::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse};
 
+use super::Subject::{Cluster, Topic};
 use super::{Client, claimed_epoch};
 
 pub(super) async fn answer<R: Runtime>(
@@ -14,8 +16,10 @@ pub(super) async fn answer<R: Runtime>(
 ) -> OffsetForLeaderEpochResponse {
     let (view, mut questions) = (client.shard.view(), Vec::new());
     for topic in &request.topics {
+        let allowed =
+            if client.may(ClusterAction, Cluster) { Ok(()) } else { client.require(Describe, Topic(&topic.topic)) };
         for asked in &topic.partitions {
-            let target = view.topic(&topic.topic).and_then(|topic| topic.target(asked.partition));
+            let target = allowed.and(view.topic(&topic.topic)).and_then(|topic| topic.target(asked.partition));
             questions.push((target, (asked.leader_epoch, claimed_epoch(asked.current_leader_epoch))));
         }
     }

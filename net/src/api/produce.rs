@@ -5,19 +5,21 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use quoll_core::access::Operation::Write;
 use quoll_core::ids::Producer;
 use quoll_core::metadata::is_internal;
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Answer, Append, Appended, Enlistment, Grant, Joining, Permit, Target, TopicView};
 use quoll_wire::ResponseError::{self, *};
 use quoll_wire::batch::{self, Checked, Rejection, Rules};
-use quoll_wire::messages::produce_request::PartitionProduceData;
+use quoll_wire::messages::produce_request::{PartitionProduceData, TopicProduceData};
 use quoll_wire::messages::produce_response::{
     BatchIndexAndErrorMessage, LeaderIdAndEpoch, NodeEndpoint, PartitionProduceResponse, TopicProduceResponse,
 };
 use quoll_wire::messages::{ProduceRequest, ProduceResponse, TransactionalId};
 use quoll_wire::request::Request;
 
+use super::Subject;
 use super::{Client, Hangup, Held, Reply, deadline, text};
 
 const FIRST_VERSION_WITH_HINTS: i16 = 10;
@@ -40,13 +42,13 @@ pub(crate) async fn start<R: Runtime>(
     let ProduceRequest { transactional_id, acks, timeout_ms, topic_data, .. } = request.decode()?;
     let (view, deadline) = (client.shard.view(), deadline::<R>(timeout_ms));
     let (mut response, mut awaited) = (ProduceResponse::default(), VecDeque::<Awaited>::new());
-    let mut held = Vec::new();
+    let (mut held, throttle_ms) = (Vec::new(), client.throttle_ms());
+    let allowed = check_transactional_id(client, transactional_id.as_ref(), &topic_data);
     for data in topic_data {
-        let topic = if to.version >= FIRST_VERSION_WITH_IDS {
-            view.topic_with_id(data.topic_id)
-        } else {
-            view.topic(&data.name)
-        };
+        let topic = allowed.and_then(|()| match to.version {
+            FIRST_VERSION_WITH_IDS.. => client.topic_with_id(&view, Write, data.topic_id),
+            _ => client.topic(&view, Write, &data.name),
+        });
         let mut partitions = Vec::with_capacity(data.partition_data.len());
         for data in data.partition_data {
             let sent_bytes = data.records.as_ref().map_or(0, |records| records.len());
@@ -109,7 +111,7 @@ pub(crate) async fn start<R: Runtime>(
             if to.version >= FIRST_VERSION_WITH_HINTS {
                 add_leader_hints(&client, &mut response, to.version);
             }
-            let reply = Reply::new(to, &response)?;
+            let reply = Reply::new(to, &response.with_throttle_time_ms(throttle_ms))?;
             memory.resize(reply.bytes());
             return Ok(Reply { request: Held { frame: Some(memory), elements }, ..reply });
         }
@@ -117,6 +119,19 @@ pub(crate) async fn start<R: Runtime>(
         let failed = partitions.find(|partition| partition.error_code != 0);
         failed.map_or_else(|| Ok(Reply::default()), |failed| Err(Hangup::UnacknowledgedFailure(failed.error_code)))
     })
+}
+
+/// One transactional batch that may not be written fails the whole request.
+fn check_transactional_id<R: Runtime>(
+    client: &Client<R>,
+    id: Option<&TransactionalId>,
+    topics: &[TopicProduceData],
+) -> Result<(), ResponseError> {
+    let mut batches = topics.iter().flat_map(|topic| &topic.partition_data).filter_map(|data| data.records.as_ref());
+    if !batches.any(|batch| batch::Header::of(batch).is_some_and(|header| header.is_transactional())) {
+        return Ok(());
+    }
+    client.require(Write, Subject::TransactionalId(id.ok_or(TransactionalIdAuthorizationFailed)?))
 }
 
 fn check<R: Runtime>(

@@ -1,23 +1,21 @@
 //! What the APIs for settings have in common: naming a topic or a broker, and changing its settings.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
+use quoll_core::access::Operation;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::{Change, Edit, NewSettings, Outcome, Refusal, Resource};
 use quoll_io::runtime::Runtime;
 use quoll_wire::ResponseError::InvalidRequest;
 use quoll_wire::protocol::StrBytes;
 
-use super::{Client, mentions};
+use super::{ALTER_TIMEOUT, Client, Subject, mentions};
 
 pub(super) const TOPIC: i8 = 2;
 pub(super) const BROKER: i8 = 4;
 /// Brokers' loggers, client metrics and groups. Kafka has settings for these, and we have none.
-pub(super) const OTHER_KINDS: [i8; 3] = [8, 16, 32];
-
-/// These requests name no timeout, and clients give up after 30 s.
-const ALTER_TIMEOUT: Duration = Duration::from_secs(15);
+pub(super) const OTHER_KINDS: [i8; 3] = [8, 16, GROUP];
+const GROUP: i8 = 32;
 
 /// One resource of a request. An edit is refused if the request's fields make no sense.
 pub(super) struct Wanted<'a> {
@@ -27,7 +25,20 @@ pub(super) struct Wanted<'a> {
 }
 
 /// A broker answers only for itself and for the whole cluster, whose name is empty.
-pub(super) fn resource<R: Runtime>(client: &Client<R>, kind: i8, name: &str) -> Result<Resource, Refusal> {
+pub(super) fn resource<R: Runtime>(
+    client: &Client<R>,
+    operation: Operation,
+    kind: i8,
+    name: &str,
+) -> Result<Resource, Refusal> {
+    client.demand(
+        operation,
+        match kind {
+            TOPIC => Subject::Topic(name),
+            GROUP => Subject::Group(name),
+            _ => Subject::Cluster,
+        },
+    )?;
     let me = client.shard.settings().node_id;
     let reason = match kind {
         TOPIC => return Ok(Resource::Topic(name.to_owned())),
@@ -86,8 +97,27 @@ pub(super) async fn alter<R: Runtime>(
                 return Err(refusal("is named more than once"));
             }
         }
-        let resource = resource(client, kind, name)?;
-        Ok(Change::Configure(NewSettings { resource, edits, replaces_all, validate_only }))
+        let resource = resource(client, Operation::AlterConfigs, kind, name)?;
+        Ok(NewSettings { resource, edits, replaces_all, validate_only })
     };
-    client.change_each(wanted.into_iter().map(parse).collect(), R::now() + ALTER_TIMEOUT).await
+    let mut changes = Vec::new();
+    for parsed in wanted.into_iter().map(parse) {
+        changes.push(async { reload_stores(client, parsed?).await.map(Change::Configure) }.await);
+    }
+    client.change_each(changes, R::now() + ALTER_TIMEOUT).await
+}
+
+/// Kafka reloads a listener's store when its settings are set to what they are. Such edits are not stored.
+async fn reload_stores<R: Runtime>(client: &Client<R>, mut new: NewSettings) -> Result<NewSettings, Refusal> {
+    let (settings, count) = (&client.shard.settings().security, new.edits.len());
+    if matches!(new.resource, Resource::Node(Some(_))) {
+        new.edits.retain(|name, edit| !matches!(edit, Edit::Set(value) if settings.is_store_setting(name, value)));
+    }
+    if new.edits.len() < count && !new.validate_only {
+        let security = client.security.clone();
+        let troubles =
+            R::unblock(move || security.reload_stores()).await.unwrap_or_else(|error| vec![error.to_string()]);
+        troubles.into_iter().next().map_or(Ok(()), |trouble| Err(Refusal::new(InvalidRequest, trouble)))?;
+    }
+    Ok(new)
 }

@@ -16,6 +16,7 @@ use super::{Client, Hangup, Held, Reply, TINY_REPLY_BYTES, build, room_for_reply
 pub(super) fn turns(shares: &Shares, key: ApiKey) -> Option<&Rc<Budget>> {
     use ApiKey::*;
     match key {
+        DescribeAcls | DescribeClientQuotas | DescribeUserScramCredentials => Some(&shares.metadata_surveys),
         Metadata | DescribeTopicPartitions | DescribeConfigs | ListConfigResources => Some(&shares.metadata_surveys),
         ConsumerGroupDescribe
         | DescribeGroups

@@ -1,11 +1,13 @@
 //! SyncGroup. The answer waits for the leader's assignment, and for that to be committed.
 
+use quoll_core::access::Operation::Read;
 use quoll_core::groups::{Answer, Groups};
 use quoll_io::runtime::Runtime;
 use quoll_wire::messages::{SyncGroupRequest, SyncGroupResponse};
 use quoll_wire::request::{Malformed, Request};
 
 use super::Client;
+use super::Subject::Group;
 
 pub(super) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> Result<SyncGroupResponse, Malformed> {
     let body = request.decode::<SyncGroupRequest>()?;
@@ -13,6 +15,7 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, request: Request) -> 
     let group = body.group_id.to_string();
     drop(request);
     let answer = async {
+        client.require(Read, Group(&group))?;
         Groups::check_id(&group)?;
         client.shard.coordinate_later(&group, move |groups, turn, ticket| groups.sync(turn, ticket, &body)).await
     };

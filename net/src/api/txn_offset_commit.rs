@@ -1,5 +1,6 @@
 //! TxnOffsetCommit. The offsets count once their transaction commits.
 
+use quoll_core::access::Operation::{Read, Write};
 use quoll_core::groups::{Groups, Turn};
 use quoll_io::runtime::Runtime;
 use quoll_shards::{Enlistment, Internal, Joining};
@@ -13,6 +14,8 @@ use quoll_wire::messages::txn_offset_commit_response::{
 use quoll_wire::messages::{OffsetCommitRequest, TxnOffsetCommitRequest, TxnOffsetCommitResponse};
 
 use super::Client;
+use super::Subject::{Group, TransactionalId};
+use super::offset_commit::next_outcome;
 use super::transactional::{code, producer};
 
 /// The group's partition, to its transaction.
@@ -24,15 +27,19 @@ pub(super) async fn answer<R: Runtime>(
     request: TxnOffsetCommitRequest,
 ) -> TxnOffsetCommitResponse {
     let adds = version >= FIRST_VERSION_THAT_ADDS;
-    let outcomes = commit(client, &request, adds).await.map_err(|error| match error {
+    let allowed = client.require(Write, TransactionalId(&request.transactional_id));
+    let (allowed, mut plain) =
+        (allowed.and_then(|()| client.require(Read, Group(&request.group_id))), as_plain(&request));
+    let verdicts = client.keep_readable(allowed, &mut plain.topics, |topic| &topic.name);
+    let outcomes = if plain.topics.is_empty() { Ok(Vec::new()) } else { commit(client, &request, plain, adds).await };
+    let mut outcomes = outcomes.map(Vec::into_iter).map_err(|error| match error {
         NotLeaderOrFollower => NotCoordinator,
         ConcurrentTransactions if !adds => CoordinatorNotAvailable,
         _ => error,
     });
-    let mut positions = 0..;
-    let topics = request.topics.into_iter().map(|topic| {
-        let partitions = topic.partitions.iter().zip(&mut positions).map(|(partition, position)| {
-            let error = outcomes.as_ref().map_or_else(|error| Some(*error), |all: &Vec<_>| all[position].err());
+    let topics = request.topics.into_iter().zip(verdicts).map(|(topic, verdict)| {
+        let partitions = topic.partitions.iter().map(|partition| {
+            let error = verdict.and_then(|()| next_outcome(&mut outcomes)).err();
             TxnOffsetCommitResponsePartition::default()
                 .with_partition_index(partition.partition_index)
                 .with_error_code(error.map_or(0, |error| code(error, version)))
@@ -45,6 +52,7 @@ pub(super) async fn answer<R: Runtime>(
 async fn commit<R: Runtime>(
     client: &Client<R>,
     request: &TxnOffsetCommitRequest,
+    plain: OffsetCommitRequest,
     adds: bool,
 ) -> Result<Vec<Result<(), ResponseError>>, ResponseError> {
     let (topic, index) = client.shard.home_of(Internal::Offsets, &request.group_id).ok_or(NotCoordinator)?;
@@ -52,7 +60,6 @@ async fn commit<R: Runtime>(
     let producer = producer(request.producer_id, request.producer_epoch);
     let who = Enlistment { transactional_id: request.transactional_id.to_string(), producer, adds };
     let permit = client.shard.permit(&who, &[joining]).await[0]?;
-    let plain = as_plain(request);
     let commit =
         move |groups: &mut Groups, turn: &mut Turn<'_>| groups.commit_in_transaction(turn, producer.id, &plain);
     client.shard.coordinate_in(&request.group_id, Some((producer, permit)), commit).await

@@ -16,7 +16,7 @@ use quoll_wire::messages::{FindCoordinatorRequest, MetadataRequest, MetadataResp
 use quoll_wire::protocol::Request;
 
 use super::connection::CLIENT_ID;
-use super::{Address, Connection, Error, Topic};
+use super::{Address, Connection, Error, Security, Topic};
 
 /// How long to wait before trying again.
 pub const RETRY_PAUSE: Duration = Duration::from_millis(20);
@@ -44,6 +44,7 @@ pub(super) type Answers<T> = Vec<(i32, Result<T, Error>)>;
 pub struct Cluster<R: Runtime> {
     bootstrap: Vec<Address>,
     client_id: String,
+    security: Security,
     request_timeout: Duration,
     brokers: RefCell<BTreeMap<i32, Address>>,
     controller: Cell<i32>,
@@ -60,6 +61,7 @@ impl<R: Runtime> Cluster<R> {
         Self {
             bootstrap,
             client_id: CLIENT_ID.to_owned(),
+            security: Security::default(),
             request_timeout,
             brokers: RefCell::default(),
             controller: Cell::new(-1),
@@ -71,6 +73,15 @@ impl<R: Runtime> Cluster<R> {
 
     pub fn with_client_id(self, client_id: String) -> Self {
         Self { client_id, ..self }
+    }
+
+    pub fn with_security(self, security: Security) -> Self {
+        Self { security, ..self }
+    }
+
+    /// A connection that is the caller's alone.
+    pub async fn open(&self, address: &Address, deadline: Instant) -> Result<Connection<R>, Error> {
+        Connection::open_as(&self.client_id, &self.security, address, deadline).await
     }
 
     /// The live brokers by node id, as of the last refresh.
@@ -114,7 +125,7 @@ impl<R: Runtime> Cluster<R> {
         if let Some(connection) = self.connections.borrow().get(address).filter(|connection| connection.is_open()) {
             return Ok(connection.clone());
         }
-        let connection = Rc::new(Connection::open_as(&self.client_id, address, self.attempt_deadline()).await?);
+        let connection = Rc::new(self.open(address, self.attempt_deadline()).await?);
         let mut connections = self.connections.borrow_mut();
         connections.retain(|_, connection| connection.is_open());
         // Another task may have got there first.

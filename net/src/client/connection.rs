@@ -18,8 +18,9 @@ use quoll_wire::messages::api_versions_response::ApiVersion;
 use quoll_wire::messages::{ApiVersionsRequest, ProduceRequest, ProduceResponse};
 use quoll_wire::protocol::Request;
 
-use super::{Address, Error};
-use crate::frames::{FrameReader, dial, write_chunks};
+use super::{Address, Error, Security};
+use crate::frames::{FrameReader, write_chunks};
+use crate::stream::Wire;
 
 pub(super) const CLIENT_ID: &str = "quoll";
 /// Above what a broker with Kafka's default limits sends, and below what the text of an HTTP answer reads as.
@@ -37,7 +38,7 @@ pub struct Connection<R: Runtime> {
 struct Line<R: Runtime> {
     address: Address,
     client_id: String,
-    stream: R::Stream,
+    stream: Wire<R>,
     next_correlation_id: Cell<i32>,
     unwritten: RefCell<VecDeque<Bytes>>,
     has_unwritten: Signal,
@@ -58,16 +59,20 @@ struct Queued {
 }
 
 impl<R: Runtime> Connection<R> {
-    /// Connects, and asks which versions the broker speaks.
+    /// Connects in plaintext, and asks which versions the broker speaks.
     pub async fn open(address: &Address, deadline: Instant) -> Result<Self, Error> {
-        Self::open_as(CLIENT_ID, address, deadline).await
+        Self::open_as(CLIENT_ID, &Security::default(), address, deadline).await
     }
 
-    pub(super) async fn open_as(client_id: &str, address: &Address, deadline: Instant) -> Result<Self, Error> {
-        let stream = R::before(deadline, dial::<R>(&address.host, address.port))
+    pub(super) async fn open_as(
+        client_id: &str,
+        security: &Security,
+        address: &Address,
+        deadline: Instant,
+    ) -> Result<Self, Error> {
+        let stream = R::before(deadline, security.open(address, client_id))
             .await
-            .ok_or_else(|| Error::TimedOut { address: address.clone() })?
-            .map_err(|error| Error::Unreachable { address: address.clone(), reason: error.to_string() })?;
+            .ok_or_else(|| Error::TimedOut { address: address.clone() })??;
         let line = Rc::new(Line {
             address: address.clone(),
             client_id: client_id.to_owned(),
@@ -214,11 +219,7 @@ impl<R: Runtime> Line<R> {
 
     async fn run(self: Rc<Self>) {
         let (Err(error), _) = select(pin!(self.read_answers()), pin!(self.write_requests())).await.factor_first();
-        self.fail(match error.kind() {
-            io::ErrorKind::InvalidData => self.misspoke(error),
-            io::ErrorKind::UnexpectedEof => self.unreachable("it closed the connection"),
-            _ => self.unreachable(error),
-        });
+        self.fail(Error::of_io(&self.address, &error));
     }
 
     async fn read_answers(&self) -> io::Result<Infallible> {

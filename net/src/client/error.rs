@@ -1,5 +1,7 @@
 //! Why a request failed, and whether to try it again.
 
+use std::io;
+
 use quoll_wire::ResponseError;
 use quoll_wire::protocol::StrBytes;
 
@@ -37,6 +39,15 @@ impl Error {
         match self {
             Self::Refused { code, .. } => Some(*code),
             _ => None,
+        }
+    }
+
+    pub(super) fn of_io(address: &Address, error: &io::Error) -> Self {
+        let (address, reason) = (address.clone(), error.to_string());
+        match error.kind() {
+            io::ErrorKind::InvalidData => Self::Protocol { address, reason },
+            io::ErrorKind::UnexpectedEof => Self::Unreachable { address, reason: "it closed the connection".into() },
+            _ => Self::Unreachable { address, reason },
         }
     }
 

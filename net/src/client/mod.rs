@@ -2,6 +2,7 @@
 //!
 //! A [`Connection`] talks to one broker and never retries. A [`Cluster`] finds brokers and leaders, and does retry.
 
+mod access;
 mod address;
 mod admin;
 mod cluster;
@@ -11,8 +12,10 @@ mod error;
 mod groups;
 mod offsets;
 mod producer;
+mod security;
 mod topic;
 
+pub use access::{AclScope, Iterations, SaltedPassword};
 pub use address::Address;
 pub use admin::{NewTopic, Setting, parse_setting};
 pub use cluster::{Cluster, RETRY_PAUSE, Target};
@@ -22,4 +25,5 @@ pub use error::Error;
 pub use groups::{Group, Member, TopicPartition};
 pub use offsets::{Offsets, Position};
 pub use producer::Producer;
+pub use security::Security;
 pub use topic::{Partition, Topic};

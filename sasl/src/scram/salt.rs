@@ -16,9 +16,9 @@ pub(crate) fn random_text() -> String {
     base36(&random_seed())
 }
 
-/// For a user who does not exist. It stays the same while the process lives, as a real one would.
-pub(super) fn decoy_salt(hash: Hash, user: &str) -> Vec<u8> {
-    base36(&hash.hmac(&*DECOY_KEY, user.as_bytes())).into_bytes()
+/// For a user who does not exist. It stays the same, as a real one would; without a `key`, while the process lives.
+pub(super) fn decoy_salt(key: &[u8], hash: Hash, user: &str) -> Vec<u8> {
+    base36(&hash.hmac(if key.is_empty() { &*DECOY_KEY } else { key }, user.as_bytes())).into_bytes()
 }
 
 /// The same on every node, so that a node which dials several salts its password once.

@@ -23,7 +23,13 @@ pub(crate) struct Challenged {
 
 impl Challenged {
     /// Answers the client's first message.
-    pub(crate) fn new(hash: Hash, token: &[u8], lookup: Lookup, own_nonce: &str) -> Result<(Self, Vec<u8>), Failure> {
+    pub(crate) fn new(
+        hash: Hash,
+        token: &[u8],
+        lookup: Lookup,
+        decoy_key: &[u8],
+        own_nonce: &str,
+    ) -> Result<(Self, Vec<u8>), Failure> {
         let refuse = |cause| Failure::invalid_credentials(hash.mechanism(), cause);
         let first = ClientFirst::parse(token).map_err(refuse)?;
         if first.is_delegation_token {
@@ -31,7 +37,7 @@ impl Challenged {
         }
         check_authorization_id(&first.authorization_id, &first.user)?;
         // Made for every user, so that an unknown one takes no longer.
-        let decoy = (decoy_salt(hash, &first.user), MIN_ITERATIONS);
+        let decoy = (decoy_salt(decoy_key, hash, &first.user), MIN_ITERATIONS);
         let (salt, iterations) = lookup(hash, &first.user).map_or(decoy, |known| (known.salt, known.iterations));
         let nonce = format!("{}{own_nonce}", first.nonce);
         let challenge = format!("r={nonce},s={},i={iterations}", BASE64_STANDARD.encode(salt));

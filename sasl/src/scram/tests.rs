@@ -32,7 +32,7 @@ fn greeted() -> (Greeted, Vec<u8>) {
 /// Sends these with a right proof, so that only their own content can be the reason for a refusal.
 fn log_in(header: &str, extensions: &str, without_proof: &str) -> Result<Step, Failure> {
     let bare = format!("n=user,r={CLIENT_NONCE}{extensions}");
-    let (challenged, _) = Challenged::new(HASH, format!("{header}{bare}").as_bytes(), &lookup, SERVER_NONCE)?;
+    let (challenged, _) = Challenged::new(HASH, format!("{header}{bare}").as_bytes(), &lookup, b"", SERVER_NONCE)?;
     let key = HASH.client_key(&salted());
     let proof = HASH.mask(&key, &HASH.digest(&key), &format!("{bare},{SERVER_FIRST},{without_proof}"));
     challenged.check_proof(format!("{without_proof},p={}", BASE64_STANDARD.encode(proof)).as_bytes(), &lookup)
@@ -44,7 +44,7 @@ fn bound_to(header: &str) -> String {
 
 #[test]
 fn the_server_follows_the_rfc() {
-    let (challenged, challenge) = Challenged::new(HASH, CLIENT_FIRST.as_bytes(), &lookup, SERVER_NONCE).unwrap();
+    let (challenged, challenge) = Challenged::new(HASH, CLIENT_FIRST.as_bytes(), &lookup, b"", SERVER_NONCE).unwrap();
     assert_eq!(challenge, SERVER_FIRST.as_bytes());
     let step = challenged.check_proof(CLIENT_FINAL.as_bytes(), &lookup).unwrap();
     assert!(matches!(step, Step::Done { reply, user, .. } if reply == SERVER_FINAL.as_bytes() && user == "user"));
@@ -87,7 +87,7 @@ fn the_server_refuses_despite_a_right_proof() {
 
 #[test]
 fn a_user_deleted_during_the_exchange_is_refused() {
-    let (challenged, _) = Challenged::new(HASH, CLIENT_FIRST.as_bytes(), &lookup, SERVER_NONCE).unwrap();
+    let (challenged, _) = Challenged::new(HASH, CLIENT_FIRST.as_bytes(), &lookup, b"", SERVER_NONCE).unwrap();
     assert!(challenged.check_proof(CLIENT_FINAL.as_bytes(), &|_, _| None).is_err());
 }
 

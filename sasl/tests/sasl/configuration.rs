@@ -102,7 +102,7 @@ fn what_cannot_be_honoured_is_an_error() {
         ("java.security.auth.login.config", "/nonexistent/jaas.conf", "cannot read"),
     ] {
         let error = message(scram_server(key, value));
-        assert!(error.starts_with("listener CLIENT: ") && error.contains(expected), "{error}");
+        assert!(error.contains(expected), "{error}");
     }
     let stock = "org.apache.kafka.common.security.oauthbearer.secured.OAuthBearerLoginCallbackHandler";
     assert!(scram_server("sasl.login.callback.handler.class", stock).is_ok());

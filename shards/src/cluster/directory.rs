@@ -7,7 +7,8 @@ use std::rc::Rc;
 use event_listener::Event;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::MAX_NODES;
-use quoll_core::settings::Address;
+
+use super::Entrance;
 
 /// Enough for a seed's, a registered one, and one that the node has since moved to.
 const MAX_ADDRESSES: usize = 3;
@@ -20,7 +21,7 @@ pub(crate) struct Directory {
 pub(super) struct Contact {
     pub(super) node: NodeId,
     /// The likeliest comes first.
-    addresses: RefCell<Vec<Address>>,
+    addresses: RefCell<Vec<Entrance>>,
     /// The node's shards that a task is keeping a link to.
     pub(super) linked_shards: RefCell<BTreeSet<u16>>,
     /// The node has just shown that it is there.
@@ -32,16 +33,16 @@ impl Directory {
         self.contacts.borrow().get(&node).cloned()
     }
 
-    pub(crate) fn address(&self, node: NodeId) -> Option<Address> {
+    pub(crate) fn address(&self, node: NodeId) -> Option<Entrance> {
         self.contact(node)?.addresses.borrow().first().cloned()
     }
 
-    pub(super) fn addresses(&self) -> Vec<(NodeId, Address)> {
+    pub(super) fn addresses(&self) -> Vec<(NodeId, Entrance)> {
         self.contacts.borrow().keys().filter_map(|node| Some((*node, self.address(*node)?))).collect()
     }
 
     /// `None` if there is no room for another node.
-    pub(super) fn add(&self, node: NodeId, address: &Address) -> Option<Rc<Contact>> {
+    pub(super) fn add(&self, node: NodeId, address: &Entrance) -> Option<Rc<Contact>> {
         let mut contacts = self.contacts.borrow_mut();
         (contacts.len() < 2 * MAX_NODES || contacts.contains_key(&node)).then_some(())?;
         let new = || Contact {
@@ -61,11 +62,11 @@ impl Directory {
 }
 
 impl Contact {
-    pub(super) fn addresses(&self) -> Vec<Address> {
+    pub(super) fn addresses(&self) -> Vec<Entrance> {
         self.addresses.borrow().clone()
     }
 
-    pub(super) fn prefer(&self, address: &Address) {
+    pub(super) fn prefer(&self, address: &Entrance) {
         self.addresses.borrow_mut().sort_by_key(|known| known != address);
     }
 }

@@ -9,11 +9,11 @@ use std::time::Duration;
 use borsh::{BorshDeserialize, BorshSerialize};
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Founding;
-use quoll_core::settings::Address;
 use quoll_io::encode;
 use quoll_io::runtime::Runtime;
 use quoll_raft::{Channel, Remote};
 
+use super::Entrance;
 use crate::shard::Shard;
 
 /// Of the frames between nodes. Two releases speak the newest that both know, and a [`Hello`] is in the oldest.
@@ -52,7 +52,7 @@ pub(crate) enum Purpose {
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
 pub(crate) struct Identity {
     pub(crate) remote: Remote,
-    pub(super) address: Address,
+    pub(super) address: Entrance,
     pub(super) is_controller: bool,
     /// In a form that can be compared.
     pub(super) seeds: Vec<String>,
@@ -73,7 +73,7 @@ pub(super) struct Welcome {
     pub(super) host: Identity,
     pub(super) conflict: Option<Conflict>,
     /// In answer to a greeting, the other nodes that the host knows of.
-    pub(super) others: Vec<(NodeId, Address)>,
+    pub(super) others: Vec<(NodeId, Entrance)>,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -125,7 +125,7 @@ impl<R: Runtime> Shard<R> {
         let (shard, shard_count) = (self.index as u16, self.shard_count() as u16);
         Identity {
             remote: Remote { node: node.id, folder: node.folder, run: self.common.run, shard, shard_count },
-            address: node.peer_address.clone(),
+            address: node.into(),
             is_controller: node.is_controller,
             seeds,
             cluster_id: founding.as_ref().map(|founding| founding.cluster_id.clone()).or(settings.cluster_id.clone()),
@@ -137,7 +137,7 @@ impl<R: Runtime> Shard<R> {
     /// Whoever is at the address, and even if they refuse us.
     pub(super) async fn greet(
         &self,
-        address: &Address,
+        address: &Entrance,
         shard: u16,
         purpose: Purpose,
     ) -> io::Result<(Box<dyn Channel>, Welcome)> {
@@ -155,7 +155,7 @@ impl<R: Runtime> Shard<R> {
     pub(crate) async fn dial(
         &self,
         node: NodeId,
-        address: &Address,
+        address: &Entrance,
         shard: u16,
         purpose: Purpose,
     ) -> io::Result<(Box<dyn Channel>, Remote)> {

@@ -64,7 +64,7 @@ impl<R: Runtime> Shard<R> {
         }
         self.call_all(async |shard: Rc<Self>| {
             let seeds = shard.settings().seeds.iter();
-            seeds.for_each(|seed| seed.node.into_iter().for_each(|node| shard.learn_address(node, &seed.address)));
+            seeds.for_each(|seed| seed.node.into_iter().for_each(|node| shard.learn_address(node, &seed.into())));
         })
         .await;
 

@@ -7,10 +7,10 @@ use std::time::Duration;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
 use quoll_core::ids::NodeId;
-use quoll_core::settings::Address;
 use quoll_io::runtime::Runtime;
 use quoll_raft::{Cargo, Channel, Courier, Remote};
 
+use super::Entrance;
 use super::directory::Contact;
 use super::handshake::{Identity, Purpose};
 use crate::shard::Shard;
@@ -21,7 +21,7 @@ const CHECK_DISK_EVERY: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
     /// Takes note of an address at which a node may be found, and starts linking to it.
-    pub(crate) fn learn_address(self: &Rc<Self>, node: NodeId, address: &Address) {
+    pub(crate) fn learn_address(self: &Rc<Self>, node: NodeId, address: &Entrance) {
         if let Some(contact) = (node != self.common.node.id).then(|| self.directory.add(node, address)).flatten() {
             self.link_to_shards(&contact, 1);
         }

@@ -11,9 +11,10 @@ use base64::prelude::BASE64_URL_SAFE_NO_PAD;
 use futures_util::future::join_all;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Founding;
-use quoll_core::settings::{Address, Seed};
+use quoll_core::settings::Seed;
 use quoll_io::runtime::Runtime;
 
+use super::Entrance;
 use super::handshake::{Conflict, Identity, Purpose, Welcome};
 use crate::shard::Shard;
 use crate::start::StartError;
@@ -81,7 +82,7 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         let welcomes = join_all(seeds.iter().map(|seed| self.greet(seed))).await;
         self.heed_conflicts(&welcomes.iter().flatten().collect::<Vec<_>>())?;
         let mut answers: Vec<Result<Identity, String>> = Vec::new();
-        for (Seed { node, address }, welcome) in seeds.iter().zip(welcomes) {
+        for (seed @ Seed { node, address }, welcome) in seeds.iter().zip(welcomes) {
             let is_repeated =
                 |host: &Identity| answers.iter().flatten().any(|seen| seen.remote.node == host.remote.node);
             let answer = welcome.and_then(|Welcome { host, conflict, others }| match conflict {
@@ -92,7 +93,7 @@ impl<'a, R: Runtime> Seeds<'a, R> {
                 None => Ok((host, others)),
             });
             if let (Ok((host, others)), Some(_)) = (&answer, shard.founding()) {
-                self.spread([(host.remote.node, address.clone())].into_iter().chain(others.iter().cloned()).collect())
+                self.spread([(host.remote.node, seed.into())].into_iter().chain(others.iter().cloned()).collect())
                     .await;
             }
             answers.push(
@@ -110,7 +111,7 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         if settings.seeds.len() == 1 && (seed.node == Some(settings.node_id) || settings.listeners.iter().any(is_own)) {
             return Ok(Welcome { host: self.shard.identity(), conflict: None, others: Vec::new() });
         }
-        let greeted = self.shard.greet(&seed.address, 0, Purpose::Greet).await;
+        let greeted = self.shard.greet(&seed.into(), 0, Purpose::Greet).await;
         greeted.map(|(_, welcome)| welcome).map_err(|error| error.to_string())
     }
 
@@ -135,7 +136,7 @@ impl<'a, R: Runtime> Seeds<'a, R> {
             .map_or(Ok(()), |(_, conflict)| Err(StartError::Refused(conflict.reason.clone())))
     }
 
-    async fn spread(&self, addresses: Vec<(NodeId, Address)>) {
+    async fn spread(&self, addresses: Vec<(NodeId, Entrance)>) {
         let learn = async move |shard: Rc<Shard<R>>| {
             addresses.iter().for_each(|(node, address)| shard.learn_address(*node, address));
         };

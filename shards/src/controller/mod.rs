@@ -12,6 +12,7 @@ use std::sync::Arc;
 use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
 use event_listener::Event;
+use quoll_core::access::Access;
 use quoll_core::ids::{GroupId, LogIndex, Offset, Term};
 use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, NodeOverrides, Outcome, Record, Refusal};
 use quoll_io::runtime::Runtime;
@@ -29,18 +30,21 @@ pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
 enum Saved {
     V1(Arc<Metadata>),
     V2(Arc<Metadata>, NodeOverrides),
+    V3(Arc<Metadata>, NodeOverrides, Access),
 }
 
 fn save(metadata: &Arc<Metadata>) -> Vec<u8> {
-    encode(&Saved::V2(metadata.clone(), metadata.node_overrides.clone()))
+    encode(&Saved::V3(metadata.clone(), metadata.node_overrides.clone(), metadata.access.clone()))
 }
 
 fn restore(saved: &[u8]) -> io::Result<Arc<Metadata>> {
-    let (mut metadata, node_overrides) = match borsh::from_slice(saved)? {
-        Saved::V1(metadata) => (metadata, NodeOverrides::new()),
-        Saved::V2(metadata, node_overrides) => (metadata, node_overrides),
+    let (mut metadata, node_overrides, access) = match borsh::from_slice(saved)? {
+        Saved::V1(metadata) => (metadata, NodeOverrides::new(), Access::default()),
+        Saved::V2(metadata, node_overrides) => (metadata, node_overrides, Access::default()),
+        Saved::V3(metadata, node_overrides, access) => (metadata, node_overrides, access),
     };
-    Arc::make_mut(&mut metadata).node_overrides = node_overrides;
+    let restored = Arc::make_mut(&mut metadata);
+    (restored.node_overrides, restored.access) = (node_overrides, access);
     Ok(metadata)
 }
 

@@ -3,6 +3,7 @@
 //! To add one, describe it in the file of its family and list it in [`SERVED`]. The tests then compare its layouts
 //! with the codec at every version.
 
+mod access;
 mod admin;
 mod cluster;
 mod groups;
@@ -31,6 +32,7 @@ pub const SERVED: &[Api] = &[
     groups::SYNC_GROUP,
     groups::DESCRIBE_GROUPS,
     groups::LIST_GROUPS,
+    access::SASL_HANDSHAKE,
     cluster::API_VERSIONS,
     topics::CREATE_TOPICS,
     topics::DELETE_TOPICS,
@@ -42,14 +44,22 @@ pub const SERVED: &[Api] = &[
     transactions::END_TXN,
     transactions::WRITE_TXN_MARKERS,
     transactions::TXN_OFFSET_COMMIT,
+    access::DESCRIBE_ACLS,
+    access::CREATE_ACLS,
+    access::DELETE_ACLS,
     admin::DESCRIBE_CONFIGS,
     admin::ALTER_CONFIGS,
     admin::DESCRIBE_LOG_DIRS,
+    access::SASL_AUTHENTICATE,
     admin::CREATE_PARTITIONS,
     groups::DELETE_GROUPS,
     admin::ELECT_LEADERS,
     admin::INCREMENTAL_ALTER_CONFIGS,
     groups::OFFSET_DELETE,
+    access::DESCRIBE_CLIENT_QUOTAS,
+    access::ALTER_CLIENT_QUOTAS,
+    access::DESCRIBE_USER_SCRAM_CREDENTIALS,
+    access::ALTER_USER_SCRAM_CREDENTIALS,
     admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
     transactions::DESCRIBE_PRODUCERS,

@@ -66,7 +66,7 @@ impl Sampler {
             Kind::I8 => self.letters(out, 1),
             Kind::I16 => self.letters(out, 2),
             Kind::I32 => self.letters(out, 4),
-            Kind::I64 => self.letters(out, 8),
+            Kind::I64 | Kind::F64 => self.letters(out, 8),
             Kind::Uuid => self.letters(out, 16),
             Kind::String | Kind::Bytes => {
                 let length = self.length(out, if matches!(kind, Kind::String) { 2 } else { 4 }, 20);

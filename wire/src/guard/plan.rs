@@ -56,7 +56,7 @@ impl Plan {
             Kind::Bool | Kind::I8 => self.skip(1),
             Kind::I16 => self.skip(2),
             Kind::I32 => self.skip(4),
-            Kind::I64 => self.skip(8),
+            Kind::I64 | Kind::F64 => self.skip(8),
             Kind::Uuid => self.skip(16),
             Kind::String => self.0.push(Step::Sized(version.prefix(Prefix::I16))),
             Kind::Bytes => self.0.push(Step::Sized(version.prefix(Prefix::I32))),

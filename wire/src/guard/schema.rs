@@ -19,6 +19,7 @@ pub(crate) enum Kind {
     I16,
     I32,
     I64,
+    F64,
     Uuid,
     String,
     Bytes,

@@ -1,5 +1,7 @@
 //! JoinGroup: admitting new, returning and static members.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use quoll_wire::ResponseError::{
     self, FencedInstanceId, GroupMaxSizeReached, InconsistentGroupProtocol, InvalidRequest, InvalidSessionTimeout,
@@ -11,6 +13,7 @@ use quoll_wire::protocol::StrBytes;
 use uuid::Uuid;
 
 use super::{Classic, Member, State};
+use crate::access::Requester;
 use crate::groups::{Answer, MAX_MEMBERS, MAX_NAME_BYTES, Ticket, Turn, copy, millis};
 
 const MAX_PROTOCOLS: usize = 16;
@@ -27,6 +30,7 @@ pub struct Joiner {
     pub client_host: String,
     /// Ends the member's id, if it needs one.
     pub random: Uuid,
+    pub requester: Arc<Requester>,
 }
 
 impl Joiner {

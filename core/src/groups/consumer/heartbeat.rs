@@ -104,7 +104,7 @@ impl Consumer {
             return self.leave(turn, request);
         }
         let admission = self.admit_heartbeat(turn, request, joiner)?;
-        Ok(self.accept_heartbeat(turn, request, admission))
+        Ok(self.accept_heartbeat(turn, request, joiner, admission))
     }
 
     pub(in crate::groups) fn admit_heartbeat(
@@ -135,10 +135,14 @@ impl Consumer {
         &mut self,
         turn: &mut Turn<'_>,
         request: &Request,
+        joiner: &Joiner,
         admission: Admission,
     ) -> Response {
         let (id, owned, settings) = (admission.id.clone(), owned(request), &turn.settings.consumer);
         self.enter(turn, admission);
+        if settings.checks_acls {
+            self.subscriptions.attribute(&self.members[&id].profile.subscription, &joiner.requester);
+        }
         self.assign_if_due(turn);
         let has_changed = self.reconcile(turn, &id, request.member_epoch, owned.as_ref());
         self.prolong_session(turn.now, settings, &id);

@@ -63,8 +63,8 @@ pub(super) struct Consumer {
     /// How many partitions the targets have.
     targeted: usize,
     member_bytes: usize,
-    /// The last version of the topics that was compared with the hash.
-    compared_version: u64,
+    /// The last versions of the topics and the ACLs that were compared with the hash.
+    compared_versions: (u64, u64),
     next_assignment: Duration,
     /// No later than any member's deadline.
     pub(super) alarm: Option<Duration>,

@@ -13,14 +13,16 @@ impl Consumer {
     /// The interval lets one assignment serve a whole wave of joins.
     pub(super) fn assign_if_due(&mut self, turn: &mut Turn<'_>) {
         let version = turn.metadata.topics_version();
-        let is_current = self.epoch == self.assignment_epoch && self.compared_version == version;
+        let versions = (version, turn.metadata.access.acls.version());
+        let is_current = self.epoch == self.assignment_epoch && self.compared_versions == versions;
         if is_current || turn.now < self.next_assignment || self.is_ahead_of(turn.metadata) {
             return;
         }
-        if !self.subscriptions.refresh(turn.metadata) {
+        let awaits_subscriber = turn.settings.consumer.checks_acls && self.subscriptions.has_unattributed_pattern();
+        if awaits_subscriber || !self.subscriptions.refresh(turn.metadata) {
             return;
         }
-        self.compared_version = version;
+        self.compared_versions = versions;
         let hash = self.subscriptions.hash(turn.metadata);
         if hash != self.topics_hash {
             (self.topics_hash, self.topics_version) = (hash, version);

@@ -2,11 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use quoll_wire::protocol::StrBytes;
 use siphasher::sip::SipHasher13;
 
 use super::assignors::Pool;
+use crate::access::{Kind, Operation, Requester};
 use crate::coordination::Pattern;
 use crate::ids::{GroupId, TopicId};
 use crate::metadata::Metadata;
@@ -24,6 +26,9 @@ pub(in crate::groups) struct Subscription {
 pub(super) struct Matches {
     topics: BTreeSet<TopicId>,
     topics_version: u64,
+    /// The pattern finds only what this one may describe. It is not stored, but learned from a heartbeat.
+    subscriber: Option<Arc<Requester>>,
+    acls_version: u64,
     /// The pattern has been tried on the topics that were created before this Raft group.
     tried_up_to: GroupId,
 }
@@ -42,8 +47,16 @@ impl Subscription {
 }
 
 impl Matches {
+    fn for_subscriber(subscriber: Option<Arc<Requester>>) -> Self {
+        Self { subscriber, ..Self::default() }
+    }
+
     /// Returns `false` if the pattern is so slow that it has to go on another time.
     pub(super) fn update(&mut self, subscription: &Subscription, metadata: &Metadata) -> bool {
+        let acls = &metadata.access.acls;
+        if subscription.pattern.is_some() && self.acls_version != acls.version() {
+            *self = Self { acls_version: acls.version(), ..Self::for_subscriber(self.subscriber.take()) };
+        }
         if self.topics_version == metadata.topics_version() {
             return true;
         }
@@ -56,7 +69,10 @@ impl Matches {
                     self.tried_up_to = group;
                     return false;
                 }
-                self.topics.extend(pattern.matches(&topic.name).then_some(topic.id));
+                let may_know =
+                    |who: &Arc<Requester>| who.operations(acls, Kind::Topic, &topic.name).has(Operation::Describe);
+                let is_found = pattern.matches(&topic.name) && self.subscriber.as_ref().is_none_or(may_know);
+                self.topics.extend(is_found.then_some(topic.id));
             }
         }
         (self.topics_version, self.tried_up_to) = (metadata.topics_version(), metadata.next_group());
@@ -98,6 +114,19 @@ impl Subscriptions {
         self.bytes += matches.bytes(&subscription);
         self.all.insert(subscription.clone(), matches);
         subscription
+    }
+
+    /// Says who has subscribed, unless that is known.
+    pub(super) fn attribute(&mut self, subscription: &Subscription, subscriber: &Arc<Requester>) {
+        let matches = subscription.pattern.as_ref().and_then(|_| self.all.get_mut(subscription));
+        if let Some(matches) = matches.filter(|matches| matches.subscriber.is_none()) {
+            self.bytes -= ENTRY_BYTES * matches.topics.len();
+            *matches = Matches::for_subscriber(Some(subscriber.clone()));
+        }
+    }
+
+    pub(super) fn has_unattributed_pattern(&self) -> bool {
+        self.all.iter().any(|(subscription, matches)| subscription.pattern.is_some() && matches.subscriber.is_none())
     }
 
     /// Takes a member's copy back, and forgets the subscription if ours is the only other one.

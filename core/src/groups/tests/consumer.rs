@@ -1,6 +1,7 @@
 //! Consumer groups. The conformance tests have the refusals that Kafka shares.
 
 use super::*;
+use crate::access::{Acl, Kind, Operation, Pattern, Permission};
 
 const CONSUMER_SESSION: u64 = 45;
 
@@ -92,6 +93,27 @@ fn a_regex_follows_the_topics() {
     rig.create_topic("c1", 5);
     assert_eq!(rig.beat(beating("x", 4)), Ok((4, Some(of(3, &[])))));
     assert_eq!(rig.beat(owning("x", 4, &of(3, &[]))), Ok((5, Some(of(5, &[0, 1])))));
+}
+
+#[test]
+fn a_regex_finds_only_what_its_subscriber_may_describe() {
+    let mut rig = Rig::prompt(&[("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer")]);
+    let allow = |rig: &mut Rig, topic: &str| {
+        let (name, principal, host) = (topic.into(), "User:alice".into(), "*".into());
+        let (kind, pattern, operation, permission) =
+            (Kind::Topic, Pattern::Literal, Operation::Read, Permission::Allow);
+        let acl = Acl { kind, pattern, name, principal, host, operation, permission };
+        rig.metadata.apply(&metadata::Record::Access(metadata::AccessRecord::AclsCreated(vec![acl])));
+    };
+    assert_eq!(rig.beat(matching("x", ".*")), Ok((2, Some(Partitions::new()))));
+    allow(&mut rig, "a");
+    assert_eq!(rig.beat(beating("x", 2)), Ok((3, Some(of(1, &[0, 1])))));
+    // A new coordinator assigns nothing until it knows whose the regex is.
+    rig.groups = rig.replayed(&rig.log);
+    assert_eq!(rig.beat(entering("y", &["z"])).unwrap().0, 3);
+    assert_eq!(rig.beat(beating("x", 3)), Ok((4, None)));
+    allow(&mut rig, "b");
+    assert_eq!(rig.beat(beating("x", 4)).unwrap().1.unwrap().len(), 4);
 }
 
 #[test]

@@ -24,6 +24,7 @@ use uuid::Uuid;
 
 use super::consumer::Partitions;
 use super::*;
+use crate::access::Requester;
 use crate::metadata::{self, Founding, Placement, Topic};
 use crate::settings::Settings;
 
@@ -40,6 +41,7 @@ struct Rig {
     metadata: Metadata,
     now: Duration,
     room_bytes: usize,
+    requester: Arc<Requester>,
     log: Vec<Record>,
     answers: BTreeMap<Ticket, Option<Answer>>,
 }
@@ -88,12 +90,14 @@ fn of(topic: u128, indexes: &[i32]) -> Partitions {
 impl Rig {
     fn new(settings: &[(&str, &str)]) -> Self {
         let founding = Founding { cluster_id: String::new(), id: Uuid::nil(), feature_level: 1, seeds: Vec::new() };
+        let all = Settings::from_pairs(settings).unwrap();
         let mut rig = Self {
             groups: Groups::default(),
-            settings: Settings::from_pairs(settings).unwrap().groups,
+            settings: all.groups,
             metadata: Metadata::founded(&founding),
             now: Duration::ZERO,
             room_bytes: usize::MAX,
+            requester: Arc::new(Requester::new("alice", [127, 0, 0, 1].into(), all.security.authorizer.as_ref())),
             log: Vec::new(),
             answers: BTreeMap::new(),
         };
@@ -173,7 +177,13 @@ impl Rig {
     fn join(&mut self, version: i16, request: JoinGroupRequest) -> Ticket {
         let ticket = self.ticket();
         let random = Uuid::from_u128(ticket.0.into());
-        let joiner = Joiner { version, client_id: "client".into(), client_host: "/::1".into(), random };
+        let joiner = Joiner {
+            version,
+            client_id: "client".into(),
+            client_host: "/::1".into(),
+            requester: self.requester.clone(),
+            random,
+        };
         self.step(|groups, turn| groups.join(turn, ticket, &request, &joiner));
         ticket
     }
@@ -249,7 +259,13 @@ impl Rig {
         &mut self,
         request: ConsumerGroupHeartbeatRequest,
     ) -> Result<ConsumerGroupHeartbeatResponse, ResponseError> {
-        let joiner = Joiner { version: 1, client_id: "client".into(), client_host: "/::1".into(), random: Uuid::nil() };
+        let joiner = Joiner {
+            version: 1,
+            client_id: "client".into(),
+            client_host: "/::1".into(),
+            requester: self.requester.clone(),
+            random: Uuid::nil(),
+        };
         let answer = self.step(|groups, turn| groups.consumer_heartbeat(turn, &request, &joiner));
         answer.map_err(|refusal| ResponseError::try_from_code(refusal.code).unwrap())
     }

@@ -18,23 +18,23 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
         meaning: "Where ZooKeeper is.",
     },
     Family {
-        names: &["authorizer.class.name"],
-        support: Refused("this release enforces no ACLs; remove it only if every client may do everything"),
-        meaning: "Switches on access control.",
-    },
-    Family {
         names: &["create.topic.policy.class.name", "alter.config.policy.class.name"],
         support: Refused("Quoll cannot run Java plug-ins; remove it only if you can do without that policy"),
         meaning: "Vets admin requests.",
     },
     Family {
-        names: &[
-            "ssl.*", "sasl.*", "listener.name.*", "super.users", "allow.everyone.if.no.acl.found",
-            "connections.max.reauth.ms", "connection.failed.authentication.delay.ms", "delegation.token.*",
-        ],
+        names: &["delegation.token.*", "client.quota.callback.class"],
         support: Pending,
-        meaning: "Details of TLS, SASL, ACLs and single listeners. The settings that would switch security on stop \
-                  the start.",
+        meaning: "Quoll issues no delegation tokens, and knows only the quotas that are set through its APIs.",
+    },
+    Family {
+        names: &[
+            "sasl.kerberos.*", "sasl.login.refresh.*", "sasl.login.retry.*", "sasl.oauthbearer.scope.claim.name",
+            "sasl.oauthbearer.assertion.*", "ssl.provider", "ssl.keymanager.algorithm", "ssl.trustmanager.algorithm",
+            "ssl.secure.random.implementation", "ssl.allow.dn.changes", "ssl.allow.san.changes", "quota.window.num",
+        ],
+        support: NoMeaning,
+        meaning: "Details of Java's TLS and SASL, and of how Kafka measures rates.",
     },
     Family {
         names: &[
@@ -55,11 +55,11 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
     },
     Family {
         names: &[
-            "quota.window.*", "controller.quota.window.*", "replication.quota.window.*", "telemetry.max.bytes",
+            "replication.quota.window.*", "telemetry.max.bytes",
             "controlled.shutdown.enable", "leader.imbalance.check.interval.seconds", "cordoned.log.dirs",
         ],
         support: Pending,
-        meaning: "Quotas, client metrics and cluster upkeep.",
+        meaning: "Replication quotas, client metrics and cluster upkeep.",
     },
     Family {
         names: &[
@@ -99,8 +99,7 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
     },
     Family {
         names: &[
-            "metric.reporters", "metrics.*", "kafka.metrics.*", "principal.builder.class", "security.providers",
-            "client.quota.callback.class", "unstable.*", "confluent.*",
+            "metric.reporters", "metrics.*", "kafka.metrics.*", "security.providers", "unstable.*", "confluent.*",
         ],
         support: NoMeaning,
         meaning: "Java plug-ins, and switches of particular Kafka builds.",

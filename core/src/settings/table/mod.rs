@@ -3,13 +3,16 @@
 
 mod families;
 mod node;
+mod security;
 mod topic;
 
 pub(super) use families::FAMILIES;
-pub(super) use node::NODE;
+pub(super) use security::LISTENER;
 pub(super) use topic::TOPIC;
 
 use super::kind::{Kind, TYPE_INT};
+
+pub(super) const LISTENER_PREFIX: &str = "listener.name.";
 
 pub(super) struct Setting {
     pub(super) name: &'static str,
@@ -83,10 +86,23 @@ impl Fallback {
     }
 }
 
+/// Those that give topics no defaults.
+pub(super) fn of_node() -> impl Iterator<Item = &'static Setting> {
+    node::NODE.iter().chain(security::ACCESS).chain(LISTENER)
+}
+
+/// For `listener.name.<owner>.<setting>`, where the owner is a listener, perhaps with a mechanism.
+pub(super) fn split_for_listener(name: &str) -> Option<(&str, &'static Setting)> {
+    let is_limit = |setting: &&Setting| ["max.connections", "max.connection.creation.rate"].contains(&setting.name);
+    let (rest, mut settings) = (name.strip_prefix(LISTENER_PREFIX)?, LISTENER.iter().chain(of_node().filter(is_limit)));
+    settings.find_map(|setting| Some((rest.strip_suffix(setting.name)?.strip_suffix('.')?, setting)))
+}
+
 /// The node setting of this name, or the topic setting that it gives the default of.
 pub(super) fn find_for_node(name: &str) -> Option<&'static Setting> {
     let is_fallback = |setting: &&Setting| setting.fallbacks().iter().any(|fallback| fallback.name == name);
-    NODE.iter().find(|setting| setting.name == name).or_else(|| TOPIC.iter().find(is_fallback))
+    let own = of_node().find(|setting| setting.name == name).or_else(|| Some(split_for_listener(name)?.1));
+    own.or_else(|| TOPIC.iter().find(is_fallback))
 }
 
 pub(super) fn find_for_topic(name: &str) -> Option<&'static Setting> {
@@ -101,16 +117,18 @@ pub(super) fn find_live(name: &str) -> Option<(&'static str, &'static Setting)> 
         .find_map(|setting| Some((setting.fallbacks().first().filter(|first| first.name == name)?.name, setting)))
 }
 
-/// The first family that has this name.
+/// The first family that has this name, or what follows a listener's prefix in it.
 pub(super) fn find_family(name: &str) -> Option<&'static Family> {
-    FAMILIES.iter().find(|family| family.names.iter().any(|pattern| matches(pattern, name)))
+    let find = |name| FAMILIES.iter().find(|family| family.names.iter().any(|pattern| matches(pattern, name)));
+    let rest = name.strip_prefix(LISTENER_PREFIX).unwrap_or_default();
+    find(name).or_else(|| rest.match_indices('.').find_map(|(dot, _)| find(&rest[dot + 1..])))
 }
 
 /// Every whole name that a node's settings may have.
 pub(super) fn node_names() -> impl Iterator<Item = &'static str> {
     let fallbacks = TOPIC.iter().flat_map(Setting::fallbacks).map(|fallback| fallback.name);
     let others = FAMILIES.iter().flat_map(|family| family.names).copied().filter(|name| !name.contains('*'));
-    NODE.iter().map(|setting| setting.name).chain(fallbacks).chain(others)
+    of_node().map(|setting| setting.name).chain(fallbacks).chain(others)
 }
 
 /// One `*` in the pattern stands for any text.

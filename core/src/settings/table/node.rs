@@ -9,7 +9,7 @@ use crate::settings::listeners::{ENDPOINT_LIST, PROTOCOL_MAP, SECURITY_PROTOCOLS
 use crate::settings::quorum::{SERVER_LIST, VOTER_LIST};
 
 /// An empty `default` means that there is none.
-const fn node(
+pub(super) const fn node(
     name: &'static str,
     kind: Kind,
     default: &'static str,
@@ -68,8 +68,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
          port 0 the port that was bound."),
     node("listener.security.protocol.map", Custom(PROTOCOL_MAP),
         "PLAINTEXT:PLAINTEXT,SSL:SSL,SASL_PLAINTEXT:SASL_PLAINTEXT,SASL_SSL:SASL_SSL", Works,
-        "Each listener's protocol. One in use that is not `PLAINTEXT` stops the start. If this is not set, \
-         controller listeners are `PLAINTEXT`."),
+        "Each listener's protocol. If this is not set and no listener is secured, controller listeners are `PLAINTEXT`."),
     node("controller.listener.names", List, "", Works,
         "The listeners that are for controllers rather than clients."),
     node("inter.broker.listener.name", Text, "PLAINTEXT", Works,
@@ -81,13 +80,15 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("connections.max.idle.ms", Long(i64::MIN), "600000", Works,
         "How long a silent connection stays open. A negative value means no limit."),
     node("max.connections", Int(0), "2147483647", Works,
-        "The most connections open at once. A further one is closed, where Kafka leaves it waiting."),
+        "The most connections open at once. A further one is closed, where Kafka leaves it waiting. A listener may \
+         have a limit of its own too."),
     node("max.connections.per.ip", Int(0), "2147483647", Works,
         "The most connections from one address. Another node's count only until they have said what they are."),
     node("max.connections.per.ip.overrides", Custom(HOST_LIMITS), "", Works,
         "Other limits for certain hosts. Names are looked up at the start."),
     node("max.connection.creation.rate", Int(0), "2147483647", Works,
-        "The most new connections in a second. Further ones wait. Listeners that are only for other nodes are exempt."),
+        "The most new connections in a second. Further ones wait. Listeners that are only for other nodes are exempt. \
+         A listener may have a limit of its own too."),
     node("socket.send.buffer.bytes", Int(i32::MIN), "102400", Pending,
         "A socket's send buffer."),
     node("socket.receive.buffer.bytes", Int(i32::MIN), "102400", Pending,

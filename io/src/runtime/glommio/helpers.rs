@@ -15,6 +15,7 @@ pub(super) static FILE_WORK: Pool = Pool::new("quoll-files", 8);
 pub(super) static REMOVALS: Pool = Pool::new("quoll-removals", 4);
 pub(super) static FREEING: Pool = Pool::new("quoll-freeing", 1);
 pub(super) static LOOK_UPS: Pool = Pool::new("quoll-look-ups", 16);
+pub(super) static CALLS: Pool = Pool::new("quoll-calls", 16);
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 

@@ -101,6 +101,10 @@ impl Runtime for Glommio {
         started.await.map_err(|_| io::Error::other("a shard panicked while it started"))?
     }
 
+    async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+        helpers::CALLS.run(|| Ok(call())).await
+    }
+
     async fn open(path: &Path, mode: OpenMode) -> io::Result<Self::File> {
         file::DirectFile::open(path, mode).await
     }

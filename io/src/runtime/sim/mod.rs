@@ -111,6 +111,10 @@ impl Runtime for Sim {
         Ok(())
     }
 
+    async fn unblock<T: Send + 'static>(call: impl FnOnce() -> T + Send + 'static) -> io::Result<T> {
+        Ok(call())
+    }
+
     async fn open(path: &Path, mode: OpenMode) -> io::Result<Self::File> {
         on_path(path, move |folders, path| {
             Ok(file::SimFile { inode: folders.open(path, mode)?, _handle: folders.handles.clone() })

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 use std::time::Duration;
 
+use quoll_core::access::Operation::{ClusterAction, Read};
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Node;
 use quoll_io::runtime::Runtime;
@@ -20,7 +21,7 @@ use quoll_wire::response::ReplyTo;
 use self::reading::{read, record_bytes};
 pub(super) use self::session::Sessions;
 use self::session::{Key, Session};
-use super::{Client, Hangup, Held, READ_COMMITTED, Reply, TINY_REPLY_BYTES};
+use super::{Client, Hangup, Held, READ_COMMITTED, Reply, Subject, TINY_REPLY_BYTES};
 
 const FIRST_VERSION_WITH_RACK: i16 = 11;
 const FIRST_VERSION_WITH_IDS: i16 = 13;
@@ -36,6 +37,7 @@ struct Terms {
     min_bytes: i32,
     max_bytes: usize,
     reader: Reader,
+    claims_to_be_replica: bool,
 }
 
 /// The future of the reply, which does not keep the frame.
@@ -57,7 +59,12 @@ async fn answer<R: Runtime>(
     let terms = Terms {
         max_wait: Duration::from_millis(request.max_wait_ms.try_into().unwrap_or(0)).min(settings.connections_max_idle),
         min_bytes: request.min_bytes,
-        max_bytes: usize::try_from(request.max_bytes).unwrap_or(0).min(settings.fetch_max_bytes).min(MAX_RECORD_BYTES),
+        max_bytes: usize::try_from(request.max_bytes)
+            .unwrap_or(0)
+            .min(settings.fetch_max_bytes)
+            .min(MAX_RECORD_BYTES)
+            .min(client.max_fetch_bytes()),
+        claims_to_be_replica: request.replica_id.0.max(request.replica_state.replica_id.0) >= 0,
         reader: Reader {
             reads_committed: request.isolation_level == READ_COMMITTED,
             may_use_follower: to.version >= FIRST_VERSION_WITH_RACK,
@@ -65,12 +72,21 @@ async fn answer<R: Runtime>(
         },
     };
     let session = client.sessions.borrow_mut().resume(&client.shard, request, to.version >= FIRST_VERSION_WITH_IDS);
+    let empty = |error_code, session_id| {
+        let response =
+            Response { error_code, session_id, throttle_time_ms: client.throttle_ms(), ..Response::default() };
+        Ok(Reply { chunks: response.encode(to), ..Reply::default() })
+    };
     let mut session = match session {
-        Ok(session) => session,
-        Err(error) => {
-            let chunks = Response { error_code: error.code(), ..Response::default() }.encode(to);
-            return Ok(Reply { chunks, ..Reply::default() });
+        Ok(session) if client.throttle_ms() == 0 => session,
+        // An empty answer can continue a session, and cannot begin one.
+        Ok(session) if session.is_incremental() => {
+            let id = session.id();
+            client.sessions.borrow_mut().keep(session);
+            return empty(0, id);
         }
+        Ok(_) => return empty(0, 0),
+        Err(error) => return empty(error.code(), 0),
     };
     let (results, memory) = read_or_wait(client, &mut session, &terms, held).await?;
 
@@ -82,8 +98,9 @@ async fn answer<R: Runtime>(
         let mut partition = describe(key, result, &terms);
         if is_misdirected
             && to.version >= FIRST_VERSION_WITH_HINTS
-            && let Some((leader, epoch)) =
-                topic_of(&view, key, uses_ids).ok().and_then(|topic| client.leader_hint(topic, key.partition))
+            && let Some((leader, epoch)) = topic_of(client, &view, key, uses_ids, &terms)
+                .ok()
+                .and_then(|topic| client.leader_hint(topic, key.partition))
         {
             partition.current_leader = Some((leader.node_id, epoch));
             if !response.endpoints.contains(&leader) {
@@ -97,6 +114,7 @@ async fn answer<R: Runtime>(
     });
     client.sessions.borrow_mut().keep(session);
     let reply = Reply { chunks: response.encode(to), ..Reply::default() };
+    client.charge_for_fetched(reply.bytes());
     Ok(if reply.bytes() <= TINY_REPLY_BYTES { reply } else { reply.within(memory) })
 }
 
@@ -109,7 +127,8 @@ async fn read_or_wait<R: Runtime>(
     let deadline = R::now() + terms.max_wait;
     let waiting = client.shard.shares.room_to_wait(session.unleased_bytes());
     let _held = waiting.is_none().then_some(held);
-    session.begin_fetch(terms.min_bytes, &terms.reader);
+    let acls_version = client.shard.view().access().map_or(0, |access| access.acls.version());
+    session.begin_fetch(terms.min_bytes, &terms.reader, acls_version);
     let (results, memory) = read(client, session, terms, waiting.is_some()).await?;
     let has_enough = terms.min_bytes <= 0 || (record_bytes(&results) > 0 && session.watch.is_due());
     let may_wait = waiting.is_some() && !terms.max_wait.is_zero() && !session.is_empty();
@@ -122,8 +141,25 @@ async fn read_or_wait<R: Runtime>(
     read(client, session, terms, true).await
 }
 
-fn topic_of<'a>(view: &'a View, key: &Key, uses_ids: bool) -> Result<&'a Rc<TopicView>, ResponseError> {
-    if uses_ids { view.topic_with_id(key.id) } else { view.topic(&key.name) }
+fn topic_of<'a, R: Runtime>(
+    client: &Client<R>,
+    view: &'a View,
+    key: &Key,
+    uses_ids: bool,
+    terms: &Terms,
+) -> Result<&'a Rc<TopicView>, ResponseError> {
+    if terms.claims_to_be_replica {
+        client.require(ClusterAction, Subject::Cluster).map_err(|_| ResponseError::TopicAuthorizationFailed)?;
+        let found = if uses_ids { view.topic_with_id(key.id) } else { view.topic(&key.name) };
+        // No replica fetches this way, so it reads no more than a consumer would.
+        found.and_then(|it| {
+            client.may(Read, Subject::Topic(&it.topic.name)).then_some(it).ok_or(ResponseError::NotLeaderOrFollower)
+        })
+    } else if uses_ids {
+        client.topic_with_id(view, Read, key.id)
+    } else {
+        client.topic(view, Read, &key.name)
+    }
 }
 
 /// The brokers in the consumer's rack, unless this is one.
@@ -148,7 +184,12 @@ fn describe(key: &Key, result: Result<Fetched, ResponseError>, terms: &Terms) ->
             ..partition
         },
         Err(error) => {
-            let is_unknown = matches!(error, ResponseError::UnknownTopicOrPartition | ResponseError::UnknownTopicId);
+            let is_unknown = matches!(
+                error,
+                ResponseError::UnknownTopicOrPartition
+                    | ResponseError::UnknownTopicId
+                    | ResponseError::TopicAuthorizationFailed
+            );
             Partition { error_code: error.code(), aborted: is_unknown.then(Vec::new), ..partition }
         }
     }

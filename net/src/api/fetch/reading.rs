@@ -55,8 +55,9 @@ struct Reading<'a, R: Runtime> {
 impl<'a, R: Runtime> Reading<'a, R> {
     fn new(client: &'a Client<R>, session: &mut Session, terms: &'a Terms) -> Self {
         let (view, uses_ids) = (client.shard.view(), session.uses_ids);
-        let locate =
-            |(key, wanted)| (topic_of(&view, key, uses_ids).and_then(|topic| topic.target(key.partition)), wanted);
+        let locate = |(key, wanted)| {
+            (topic_of(client, &view, key, uses_ids, terms).and_then(|topic| topic.target(key.partition)), wanted)
+        };
         let wanted = Vec::from_iter(session.wanted().map(locate));
         Self { client, terms, shards: client.shard.shard_count().min(wanted.len()), wanted }
     }

@@ -49,8 +49,8 @@ pub(super) struct Session {
     unread: Vec<usize>,
     next_rank: u64,
     memory_bytes: usize,
-    /// Whether the last fetch read committed records, and whether it had a nearer replica.
-    reader: (bool, bool),
+    /// Whether the last fetch read committed records, whether it had a nearer replica, and the version of the ACLs.
+    reader: (bool, bool, u64),
     /// `None` if it lasts for one request only.
     lease: Option<Lease>,
 }
@@ -137,6 +137,10 @@ impl Session {
         self.lease.as_ref().map_or(0, |lease| lease.id)
     }
 
+    pub(super) fn is_incremental(&self) -> bool {
+        self.lease.as_ref().is_some_and(|lease| lease.next_epoch > 1)
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.partitions.is_empty()
     }
@@ -146,9 +150,9 @@ impl Session {
         if self.lease.is_some() { 0 } else { self.memory_bytes }
     }
 
-    pub(super) fn begin_fetch(&mut self, min_bytes: i32, reader: &Reader) {
+    pub(super) fn begin_fetch(&mut self, min_bytes: i32, reader: &Reader, acls_version: u64) {
         self.watch.expect(min_bytes, reader.reads_committed);
-        let reader = (reader.reads_committed, reader.nearer.is_some());
+        let reader = (reader.reads_committed, reader.nearer.is_some(), acls_version);
         if mem::replace(&mut self.reader, reader) != reader {
             self.unread = Vec::from_iter(0..self.partitions.len());
         }
@@ -175,7 +179,7 @@ impl Session {
 
     /// Passes on the results that are news to the client.
     pub(super) fn report(&mut self, results: Results, mut tell: impl FnMut(&Key, Result<Fetched, ResponseError>)) {
-        let is_incremental = self.lease.as_ref().is_some_and(|lease| lease.next_epoch > 1);
+        let is_incremental = self.is_incremental();
         for (place, result) in mem::take(&mut self.unread).into_iter().zip(results) {
             let (key, followed) = self.partitions.get_index_mut(place).expect("it was just read");
             let plain = result.as_ref().ok().filter(|fetched| fetched.diverging.is_none() && fetched.nearer.is_none());
