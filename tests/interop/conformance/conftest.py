@@ -14,6 +14,11 @@ def peer(kafka, broker):
     return kafka, broker
 
 
+@pytest.fixture(autouse=True)
+def peer_type():
+    return Peer
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_pyfunc_call(pyfuncitem):
     if "peer" not in pyfuncitem.funcargs:
@@ -24,7 +29,7 @@ def pytest_pyfunc_call(pyfuncitem):
         transcripts = []
         for broker in peer:
             print(f"--- {broker.kind}")
-            with Peer(broker) as each:
+            with pyfuncitem.funcargs["peer_type"](broker) as each:
                 case(peer=each, **arguments)
             transcripts.append(each.transcript)
         assert transcripts[0], "the case compared nothing"

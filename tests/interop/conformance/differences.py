@@ -169,4 +169,58 @@ DIFFERENCES = [
         "Quoll goes by each request's version, and stores none.",
         values=((2, 0),),
     ),
+    Difference(
+        "Login/challenged",
+        "Quoll answers an unknown SCRAM user as it does a wrong password, so that nobody learns which users exist.",
+        case="test_an_unknown_scram_user*",
+        values=((False, True),),
+    ),
+    Difference(
+        "Login/error_code",
+        "Kafka 4 locks librdkafka before 2.6.1 out of SCRAM. The proof covers the server's nonce either way.",
+        case="test_the_final_nonce_of_old_librdkafka",
+        values=((58, 0),),
+    ),
+    Difference(
+        "CreateAcls/*/error_*",
+        "Kafka reports its own exception as UNKNOWN_SERVER_ERROR. Quoll says that the ACL is invalid.",
+        case="test_a_filters_value_in_an_acl",
+        values=((-1, 42), (None, "<text>")),
+    ),
+    Difference(
+        "AlterUserScramCredentials/*/error_*",
+        "Kafka reports its own exception as UNKNOWN_SERVER_ERROR. Quoll says that the credential is unacceptable.",
+        case="test_an_empty_salted_password",
+        values=((-1, 93), (None, "<text>")),
+    ),
+    Difference(
+        "Connection/closed",
+        "Quoll treats the value UNKNOWN in an ACL or a filter like any other that it does not know.",
+        case="test_the_value_unknown*",
+        values=((True, False),),
+    ),
+    Difference(
+        "*AlterConfigs/*/error_message",
+        "Quoll explains a missing permission for a broker as it does for a topic.",
+        case="test_each_permission_is_needed*",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "IncrementalAlterConfigs/*/error_message",
+        "The same.",
+        case="test_settings_of_topics_and_brokers_in_one_request",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "*Topics/*/error_message",
+        "Quoll says which quota was exceeded.",
+        case="test_mutations_over_the_quota*",
+        values=((None, "<text>"),),
+    ),
+    Difference(
+        "Fetch/*/current_leader/*",
+        "Quoll's replicas do not use Fetch, so whoever claims to be one is not sent to the leader.",
+        case="test_a_fetch_with_a_replica_id*",
+        values=((1, -1), (0, -1)),
+    ),
 ]

@@ -17,7 +17,10 @@ from harness.raw import RawClient, Topic
 UNKNOWN_ID = UUID(int=0xABCDEF)
 # A list of structures that have one of these fields becomes a table keyed by it.
 KEYS = ("group_id", "member_id", "api_key", "node_id", "broker_id", "name", "topic", "topic_id")
-KEYS += ("partition_index", "partition", "index", "transactional_id")
+KEYS += ("partition_index", "partition", "index", "transactional_id", "user")
+# Lists that have neither an order nor one field that tells their items apart.
+SETS = ("isr_nodes", "mechanisms", "resources", "acls", "matching_acls", "entries", "entity", "values")
+SETS += ("credential_infos",)
 END_OF_MEMBER_ID = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$")
 # What depends on a broker's own files.
 MEASURES = ("log_dir", "partition_size", "total_bytes", "usable_bytes")
@@ -29,8 +32,8 @@ def is_now(milliseconds):
 
 
 class Peer(RawClient):
-    def __init__(self, broker):
-        super().__init__(broker.port)
+    def __init__(self, broker, port=None, source=None):
+        super().__init__(port or broker.port, source)
         self.broker = broker
         self.transcript = []
         # Each run has names of its own, so that one Kafka can play both parts.
@@ -41,7 +44,9 @@ class Peer(RawClient):
 
     def another(self, node_id=None):
         """A second connection, to this node or another, which adds to the same transcript."""
-        other = Peer(self.broker.nodes[node_id or self.broker.id])
+        return self.adopt(Peer(self.broker.nodes[node_id or self.broker.id]))
+
+    def adopt(self, other):
         other.transcript, other.prefix = self.transcript, self.prefix
         other.topic_numbers, other.topic_names = self.topic_numbers, self.topic_names
         return other
@@ -97,14 +102,15 @@ class Peer(RawClient):
     def record(self, api, answer, version=""):
         if self.recording:
             self.transcript.append((api, self._masked("", answer)))
-            print(api, version, str(self.transcript[-1][1])[:4000])
+            print(len(self.transcript), api, version, str(self.transcript[-1][1])[:4000])
 
     def _masked(self, field, value):
         if isinstance(value, dict):
             return {name: self._masked(name, each) for name, each in value.items()}
         if isinstance(value, list):
-            is_a_set = field == "isr_nodes" or (field == "partitions" and all(isinstance(it, int) for it in value))
-            return sorted(value) if is_a_set else keyed([self._masked(field, each) for each in value])
+            items = [self._masked(field, each) for each in value]
+            is_a_set = field in SETS or (field == "partitions" and all(isinstance(it, int) for it in value))
+            return sorted(items, key=str) if is_a_set else keyed(items)
         if isinstance(value, bytes) and field == "records":
             return self._masked("batches", read_batches(value))
         if isinstance(value, UUID) and value not in (NO_ID, UNKNOWN_ID):

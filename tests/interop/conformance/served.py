@@ -44,6 +44,15 @@ SERVED = {
     "DescribeProducers": range(1),
     "DescribeTransactions": range(1),
     "ListTransactions": range(3),
+    "SaslHandshake": range(2),
+    "SaslAuthenticate": range(3),
+    "DescribeAcls": range(1, 4),
+    "CreateAcls": range(1, 4),
+    "DeleteAcls": range(1, 4),
+    "DescribeClientQuotas": range(2),
+    "AlterClientQuotas": range(2),
+    "DescribeUserScramCredentials": range(1),
+    "AlterUserScramCredentials": range(1),
 }
 # Older versions that Kafka 4 has dropped. Their cases run on Quoll alone.
 OLDEST = {"DescribeConfigs": 0, "OffsetCommit": 1}

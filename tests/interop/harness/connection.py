@@ -36,8 +36,9 @@ def eventually(condition, what, seconds=30, pause=0.005):
 
 
 class Connection:
-    def __init__(self, port):
-        self.socket = socket.create_connection(("127.0.0.1", port), timeout=20)
+    def __init__(self, port, source=None):
+        """`source` is another loopback address to connect from."""
+        self.socket = socket.create_connection(("127.0.0.1", port), timeout=20, source_address=source and (source, 0))
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.correlation_id = 0
         self.awaited = collections.deque()
