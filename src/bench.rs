@@ -13,11 +13,15 @@ use quoll_perf::{HdrLog, Interval, Phase, Workload};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 
+use crate::remote::{Destination, reach};
+
 /// Returns to the start of a terminal's line, and erases it.
 const ERASE_LINE: &str = "\r\x1b[K";
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments {
+    #[command(flatten)]
+    destination: Destination,
     #[command(flatten)]
     workload: Workload,
     /// Print the report as JSON
@@ -31,8 +35,9 @@ pub(crate) struct Arguments {
     quiet: bool,
 }
 
-pub(crate) fn run(Arguments { workload, json, hdr_log, quiet }: Arguments) -> Result<()> {
+pub(crate) fn run(Arguments { destination, workload, json, hdr_log, quiet }: Arguments) -> Result<()> {
     workload.validate()?;
+    let config = destination.read()?;
     let open = |path: PathBuf| {
         let file = File::create(&path).with_context(|| format!("cannot create {}", path.display()))?;
         HdrLog::new(file, SystemTime::now()).with_context(|| format!("cannot write to {}", path.display()))
@@ -49,7 +54,10 @@ pub(crate) fn run(Arguments { workload, json, hdr_log, quiet }: Arguments) -> Re
         }
         hdr_log.as_mut().map_or(Ok(()), |log| log.write(interval)).context("cannot write to the HdrHistogram log")
     };
-    let outcome = Glommio::run(None, || quoll_perf::run::<Glommio>(&workload, &is_interrupted, watch));
+    let outcome = Glommio::run(None, || async {
+        reach(&config, workload.request_timeout_ms).await?;
+        quoll_perf::run::<Glommio>(&config.client, &workload, &is_interrupted, watch).await
+    });
     if is_live {
         io::stderr().write_all(ERASE_LINE.as_bytes())?;
     }

@@ -125,7 +125,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
     };
     let report = json!({ "given_up": wanted.give_up, "losses": losses });
     let losses = [("losses", "log from_offset before_offset what")];
-    Ok(print(&if wanted.report.json { json_line(&report) } else { verdict.to_owned() + &sections(&report, &losses) })?)
+    Ok(print(&if wanted.report.json { json_line(report) } else { verdict.to_owned() + &sections(&report, &losses) })?)
 }
 
 fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
@@ -153,7 +153,7 @@ fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
     });
     let logs = [("logs", "log replica shard term last_term last_index end_offset segments bytes in_doubt")];
     print(&if as_json {
-        json_line(&report)
+        json_line(report)
     } else {
         table(&report, "node cluster folder shards") + &sections(&report, &logs)
     })?;
@@ -179,11 +179,8 @@ async fn verify(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
     let count = damage.len();
     let report = json!({ "logs": logs.len(), "segments": segments, "damaged": count, "damage": damage });
     let damage = [("damage", "log from_offset before_offset cause")];
-    let text = if as_json {
-        json_line(&report)
-    } else {
-        table(&report, "logs segments damaged") + &sections(&report, &damage)
-    };
+    let text =
+        if as_json { json_line(report) } else { table(&report, "logs segments damaged") + &sections(&report, &damage) };
     unless_unread(print(&text).map_err(Into::into))?;
     ensure!(count == 0, "the folder is damaged in {count} place(s)");
     Ok(())
@@ -212,7 +209,7 @@ async fn dump(inspection: &Inspection<Glommio>, wanted: &Dump) -> Result<()> {
         let Some(last) = entries.last() else { return Ok(out.flush()?) };
         seek = Seek::Index(last.index.next());
         for entry in &entries {
-            out.write_all(json_line(&describe(entry, wanted.records)?).as_bytes())?;
+            out.write_all(json_line(describe(entry, wanted.records)?).as_bytes())?;
         }
     }
 }

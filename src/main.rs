@@ -1,5 +1,6 @@
 //! The `quoll` command line. Each subcommand has a file of its own.
 
+mod acl;
 mod bench;
 mod cluster;
 mod group;
@@ -8,6 +9,7 @@ mod output;
 mod remote;
 mod start;
 mod topic;
+mod user;
 
 use std::io::{self, Write};
 use std::panic;
@@ -34,6 +36,10 @@ enum Command {
     Topic(remote::Arguments<topic::Command>),
     /// Manage consumer groups on any Kafka-protocol broker
     Group(remote::Arguments<group::Command>),
+    /// Manage ACLs on any Kafka-protocol broker
+    Acl(remote::Arguments<acl::Command>),
+    /// Manage SCRAM users on any Kafka-protocol broker
+    User(remote::Arguments<user::Command>),
     /// Read or salvage the data folder of a node that is down
     #[command(subcommand)]
     Inspect(inspect::Command),
@@ -48,6 +54,8 @@ fn main() -> ExitCode {
         Ok(Command::Cluster(command)) => cluster::run(&command),
         Ok(Command::Topic(arguments)) => arguments.run(topic::run),
         Ok(Command::Group(arguments)) => arguments.run(group::run),
+        Ok(Command::Acl(arguments)) => arguments.run(acl::run),
+        Ok(Command::User(arguments)) => arguments.run(user::run),
         Ok(Command::Inspect(command)) => inspect::run(&command),
         Ok(Command::Bench(arguments)) => bench::run(*arguments),
         Err(error) => return refuse(&error),

@@ -31,8 +31,10 @@ pub(crate) fn escape(bytes: &[u8]) -> String {
     text
 }
 
-/// One line. JSON's own rules would leave some unsafe characters as they are.
-pub(crate) fn json_line(value: &Value) -> String {
+/// One line, with sorted keys whichever features serde_json has. JSON's own rules would leave some unsafe characters
+/// as they are.
+pub(crate) fn json_line(mut value: Value) -> String {
+    value.sort_all_objects();
     let mut text = String::new();
     for letter in value.to_string().chars() {
         if is_unsafe(letter) { _ = write!(text, "\\u{:04x}", u32::from(letter)) } else { text.push(letter) }
@@ -89,6 +91,10 @@ fn cell(value: &Value) -> String {
 
 pub(crate) fn print(text: &str) -> io::Result<()> {
     io::stdout().write_all(text.as_bytes())
+}
+
+pub(crate) fn warn(message: &str) {
+    writeln!(io::stderr(), "warning: {}", escape(message.as_bytes())).ok();
 }
 
 /// A reader such as `head` that closes its pipe has seen all that it wants.

@@ -7,13 +7,14 @@ use std::time::Duration;
 
 use quoll_io::runtime::Instant;
 
-use crate::Workload;
 use crate::sample::Sample;
+use crate::{Client, Workload};
 
 /// How often a thread that waits looks at the board.
 pub(crate) const GLANCE: Duration = Duration::from_millis(20);
 
 pub(crate) struct Board {
+    pub client: Client,
     pub workload: Workload,
     pub topic: String,
     pub ready_workers: AtomicUsize,
@@ -80,7 +81,7 @@ impl Tally {
 }
 
 impl Board {
-    pub(crate) fn new(workload: Workload, topic: String) -> Self {
+    pub(crate) fn new(client: Client, workload: Workload, topic: String) -> Self {
         let tally = |_| Tally {
             sample: Sample::default(),
             written_records: 0,
@@ -91,6 +92,7 @@ impl Board {
         };
         Self {
             tallies: (0..workload.threads).map(tally).map(Mutex::new).collect(),
+            client,
             workload,
             topic,
             ready_workers: AtomicUsize::new(0),

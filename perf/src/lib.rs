@@ -5,6 +5,7 @@
 
 mod board;
 mod cache;
+mod client;
 mod conductor;
 mod consumer;
 mod cpu;
@@ -17,6 +18,7 @@ mod sample;
 mod worker;
 mod workload;
 
+pub use client::Client;
 pub use hdr_log::HdrLog;
 pub use report::{Cpu, Latency, Report};
 pub use run::run;

@@ -14,7 +14,7 @@ use quoll_wire::ResponseError;
 use crate::board::Board;
 use crate::conductor::Conductor;
 use crate::cpu::CpuMeter;
-use crate::{Interval, Report, Workload};
+use crate::{Client, Interval, Report, Workload};
 
 /// After a failure the cluster may well be gone, and the user should not have to wait to hear of it.
 const LAST_TRY: Duration = Duration::from_secs(3);
@@ -23,20 +23,21 @@ const LAST_TRY: Duration = Duration::from_secs(3);
 ///
 /// Fails if what was read differs in any way from what was written.
 pub async fn run<R: Runtime>(
+    client: &Client,
     workload: &Workload,
     is_interrupted: &AtomicBool,
     mut watch: impl FnMut(&Interval) -> Result<()>,
 ) -> Result<Report> {
     workload.validate()?;
     let meter = CpuMeter::new(&workload.broker_pid)?;
-    let cluster = Cluster::<R>::new(workload.bootstrap.clone(), workload.request_timeout_ms);
+    let cluster = client.cluster::<R>(workload.request_timeout_ms);
     cluster.refresh_brokers().await?;
     let name = match &workload.topic {
         Some(name) if workload.read_only => name.clone(),
         _ => create_topic(&cluster, workload).await?,
     };
 
-    let board = Arc::new(Board::new(workload.clone(), name.clone()));
+    let board = Arc::new(Board::new(client.clone(), workload.clone(), name.clone()));
     let mut conductor = Conductor { board: &board, cluster: &cluster, is_interrupted, watch: &mut watch, meter };
     let outcome = async {
         if workload.read_only {

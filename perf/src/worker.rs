@@ -19,7 +19,7 @@ use crate::{Workload, consumer};
 pub(crate) struct Worker<R: Runtime> {
     pub board: Arc<Board>,
     pub records: Records,
-    /// For metadata and producer ids only. Records travel on each client's own connections.
+    /// Its shared connections are for metadata and producer ids only. Records travel on each client's own.
     pub cluster: Cluster<R>,
     index: usize,
     topic: RefCell<Rc<Topic>>,
@@ -30,7 +30,7 @@ pub(crate) struct Worker<R: Runtime> {
 pub(crate) async fn work<R: Runtime>(board: Arc<Board>, index: usize, topic: Topic) {
     let worker = Rc::new(Worker::<R> {
         records: Records::new(board.workload.record_size),
-        cluster: Cluster::new(board.workload.bootstrap.clone(), board.workload.request_timeout_ms),
+        cluster: board.client.cluster(board.workload.request_timeout_ms),
         board,
         index,
         topic: RefCell::new(Rc::new(topic)),

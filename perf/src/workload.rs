@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::builder::{PossibleValuesParser, RangedU64ValueParser, TypedValueParser};
-use quoll_net::client::{Address, parse_setting};
+use quoll_net::client::parse_setting;
 use quoll_wire::batch::{self, Compression};
 
+use crate::cpu::CpuMeter;
 use crate::record;
 
 const MAX_BATCH_BYTES: u64 = 32 << 20;
@@ -19,10 +20,6 @@ const RECORD_OVERHEAD_BYTES: usize = 12;
 #[derive(Clone, Debug, clap::Args)]
 #[command(allow_negative_numbers = true)]
 pub struct Workload {
-    /// Brokers to start from, separated by commas
-    #[arg(short, long, alias = "bootstrap-server", value_name = "HOST:PORT", value_delimiter = ',')]
-    #[arg(default_value = "127.0.0.1:9092")]
-    pub bootstrap: Vec<Address>,
     /// Name of the topic to make, which must not exist [default: quoll-bench-RANDOM]
     #[arg(long, value_name = "NAME")]
     pub topic: Option<String>,
@@ -138,7 +135,7 @@ impl Workload {
         ensure!(groups == 1 || !self.read_only, "--read-only cannot be used with --groups {groups}");
         ensure!(!self.duration.is_zero(), "--duration must be above 0");
         ensure!(!self.timeout.is_zero(), "--timeout must be above 0");
-        Ok(())
+        CpuMeter::new(&self.broker_pid).map(drop)
     }
 
     /// The producers that this run starts.

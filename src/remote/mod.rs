@@ -1,6 +1,7 @@
 //! What the commands that work on a running cluster share: their options, and the way to the cluster.
 
 mod config;
+mod contact;
 
 use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
@@ -17,21 +18,28 @@ use time::OffsetDateTime;
 use time::format_description::well_known::Rfc3339;
 
 use self::config::Config;
+pub(crate) use self::contact::reach;
 use crate::output;
 
 #[derive(clap::Args)]
 pub(crate) struct Arguments<C: clap::Subcommand> {
     #[command(subcommand)]
     command: C,
-    /// Brokers to start from [default: 127.0.0.1:9092]
-    #[arg(short, long, global = true, alias = "bootstrap-server", value_name = "HOST:PORT", value_delimiter = ',')]
-    bootstrap: Vec<Address>,
-    /// Client properties, as Kafka's tools take them
-    #[arg(long, global = true, value_name = "FILE")]
-    command_config: Option<PathBuf>,
+    #[command(flatten)]
+    destination: Destination,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Destination {
+    /// Brokers to start from [default: 127.0.0.1:9092]
+    #[arg(short, long, global = true, alias = "bootstrap-server", value_name = "HOST:PORT", value_delimiter = ',')]
+    bootstrap: Vec<Address>,
+    /// Client properties, for TLS and SASL too, as Kafka's tools take them
+    #[arg(long, global = true, value_name = "FILE")]
+    command_config: Option<PathBuf>,
 }
 
 pub(crate) struct Remote {
@@ -40,16 +48,22 @@ pub(crate) struct Remote {
     timeout: Duration,
 }
 
+impl Destination {
+    pub(crate) fn read(self) -> Result<Config> {
+        let mut config = self.command_config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
+        if !self.bootstrap.is_empty() {
+            config.client.bootstrap = self.bootstrap;
+        }
+        Ok(config)
+    }
+}
+
 impl<C: clap::Subcommand> Arguments<C> {
     pub(crate) fn run(self, run: impl AsyncFnOnce(&Remote, C) -> Result<()>) -> Result<()> {
-        let config = self.command_config.as_deref().map_or_else(|| Ok(Config::default()), Config::read)?;
-        let bootstrap = if self.bootstrap.is_empty() { config.bootstrap } else { self.bootstrap };
+        let config = self.destination.read()?;
         let outcome = Glommio::run(None, || async {
-            let cluster = Cluster::new(bootstrap, config.request_timeout.min(config.timeout));
-            let remote =
-                Remote { cluster: cluster.with_client_id(config.client_id), json: self.json, timeout: config.timeout };
-            // Later requests are retried, and a mistyped address should not have to wait for that.
-            remote.cluster.refresh_brokers().await?;
+            let cluster = reach(&config, config.request_timeout.min(config.timeout)).await?;
+            let remote = Remote { cluster, json: self.json, timeout: config.timeout };
             run(&remote, self.command).await
         })?;
         crate::output::unless_unread(outcome)
@@ -76,7 +90,7 @@ impl Remote {
 
     /// Prints the result as JSON, or as `text` puts it.
     pub(crate) fn show(&self, result: Value, text: impl FnOnce(&Value) -> String) -> Result<()> {
-        let text = if self.json { output::json_line(&result) } else { text(&result) };
+        let text = if self.json { output::json_line(result) } else { text(&result) };
         output::print(&text).context("cannot print the result")
     }
 
@@ -89,11 +103,8 @@ impl Remote {
         delete: impl AsyncFn(&str) -> Result<(), quoll_net::client::Error>,
     ) -> Result<()> {
         let label = |name: &String| format!("{kind} \"{}\"", output::escape(name.as_bytes()));
-        if !is_confirmed && !names.is_empty() && io::stdin().is_terminal() {
-            let labels: Vec<_> = names.iter().map(label).collect();
-            write!(io::stderr(), "Delete {} for good? [y/N] ", labels.join(", ")).ok();
-            let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-            ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was deleted");
+        if !is_confirmed && !names.is_empty() {
+            confirm_deletion("", &Vec::from_iter(names.iter().map(label)).join(", "))?;
         }
         let (mut deleted, mut outcome) = (Vec::new(), Ok(()));
         for name in names {
@@ -106,6 +117,16 @@ impl Remote {
         let lines = deleted.iter().map(|name| format!("Deleted {}.\n", label(name))).collect();
         outcome.and(self.show(serde_json::json!({ "deleted": deleted }), |_| lines))
     }
+}
+
+/// Asks only on a terminal, after showing the `details`.
+pub(crate) fn confirm_deletion(details: &str, what: &str) -> Result<()> {
+    if io::stdin().is_terminal() {
+        write!(io::stderr(), "{details}Delete {what} for good? [y/N] ").ok();
+        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
+        ensure!(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), "nothing was deleted");
+    }
+    Ok(())
 }
 
 /// The partitions that a user has named, or else all.

@@ -64,7 +64,7 @@ pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
         let polled = consumer.poll(remote.deadline(), |partition, record| {
             if is_wanted(partition, record.offset) {
                 printed = match remote.json {
-                    true => out.write_all(json_line(&as_json(partition, record)).as_bytes()),
+                    true => out.write_all(json_line(as_json(partition, record)).as_bytes()),
                     false => print(&mut out, record, arguments.key_separator.as_deref(), is_terminal),
                 };
                 left -= 1;

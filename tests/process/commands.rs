@@ -2,60 +2,21 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpListener};
-use std::process::{Child, Output, Stdio};
+use std::net::TcpListener;
+use std::process::Output;
 
 use rustix::process::Signal;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::client::{Partition, TOPIC};
 use crate::cluster::{Cluster, PARTITIONS};
 use crate::node::{Node, Port, quoll, wait_for};
-
-/// Runs commands, whose words have spaces between them, against one address.
-struct Shell(SocketAddr);
-
-impl Shell {
-    fn spawn(&self, words: &str) -> Child {
-        let mut command = quoll();
-        command.args(words.split(' ')).args(["-b", &self.0.to_string()]);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    fn run(&self, words: &str, input: &[u8]) -> Output {
-        let mut child = self.spawn(words);
-        // A command that fails stops reading.
-        child.stdin.take().unwrap().write_all(input).ok();
-        child.wait_with_output().unwrap()
-    }
-
-    fn feed(&self, words: &str, input: &[u8]) -> Vec<u8> {
-        let output = self.run(words, input);
-        assert!(output.status.success(), "{words}: {}", String::from_utf8_lossy(&output.stderr));
-        output.stdout
-    }
-
-    fn text(&self, words: &str) -> String {
-        String::from_utf8(self.feed(words, b"")).unwrap()
-    }
-
-    fn json(&self, words: &str) -> Value {
-        serde_json::from_str(&self.text(&format!("{words} --json"))).unwrap()
-    }
-
-    fn assert_refused(&self, words: &str, input: &[u8], status: i32, complaint: &str) {
-        let output = self.run(words, input);
-        let error = String::from_utf8(output.stderr).unwrap();
-        assert!(error.starts_with("error: ") && error.contains(complaint), "{words}: {error}");
-        assert_eq!((error.lines().count(), output.status.code()), (1, Some(status)), "{words}: {error}");
-        assert!(output.stdout.is_empty(), "{words}");
-    }
-}
+use crate::shell::Shell;
 
 fn node_with_topic(options: &str) -> (Node, Shell) {
     let mut node = Node::new();
     node.set("offsets.topic.num.partitions", 2).start();
-    let shell = Shell(node.address());
+    let shell = Shell::new(node.address());
     shell.text(&format!("topic create {TOPIC} {options}"));
     (node, shell)
 }
@@ -72,7 +33,9 @@ async fn lines_are_stored_as_clean_ones_and_a_pipe_gets_their_bytes() {
     let stored: Vec<_> = stored.into_iter().map(|record| [record.key.unwrap(), record.value.unwrap()]).collect();
     assert_eq!(stored, [[&b"a"[..], b"1"], [b"", b""], [b"b", b"\x1b\xff::2"]]);
     assert_eq!(shell.feed("topic consume orders -k =", b""), b"a=1\n=\nb=\x1b\xff::2\n");
-    assert_eq!(shell.json("topic consume orders --from 2")["value"], json!({ "base64": "G/86OjI=" }));
+    let line = shell.text("topic consume orders --from 2 --json");
+    assert!(line.starts_with(r#"{"headers":[],"key":"b","offset":2,"partition":0,"#), "{line}");
+    assert!(line.ends_with("\"value\":{\"base64\":\"G/86OjI=\"}}\n"), "{line}");
 
     let complaint = "after 1 line(s) were stored in topic \"orders\": line 2: it has no key separator";
     shell.assert_refused("topic produce orders -k :", b"c:3\n4\nd:5\n", 1, complaint);
@@ -168,7 +131,7 @@ fn each_mistake_gets_one_line_that_names_it_and_changes_nothing() {
     assert_eq!(shell.text("topic list"), "TOPIC   PARTITIONS  REPLICATION-FACTOR\norders  2           1\n");
     assert_eq!(shell.json("group list"), json!([]));
     let closed = Port::reserve();
-    Shell(closed.address()).assert_refused("topic list", b"", 1, &format!("cannot reach {}", closed.address()));
+    Shell::new(closed.address()).assert_refused("topic list", b"", 1, &format!("cannot reach {}", closed.address()));
 }
 
 #[test]
@@ -177,16 +140,17 @@ fn client_properties_are_read_as_users_save_them() {
     let file = node.path("client.properties");
     let words = format!("topic list --command-config {}", file.display());
     let saved = format!("\u{feff}Bootstrap.Servers = {} \r\n\r\nsecurity.protocol: plaintext\r\n", node.address());
-    fs::write(&file, saved + "# C:\\users\r\nssl.key.password=secret").unwrap();
+    fs::write(&file, saved + "# C:\\users\r\nssl.key.password=secret\r\nMIGHAgEAMBMGByqG==").unwrap();
     let output = quoll().args(words.split(' ')).output().unwrap();
-    let warning = format!("warning: {}: no effect here: ssl.key.password\n", file.display());
+    let stray = "1 line(s) that are not a property with a value";
+    let warning = format!("warning: {}: no effect here: ssl.key.password, {stray}\n", file.display());
     assert_eq!(String::from_utf8(output.stderr).unwrap(), warning);
     assert!(String::from_utf8(output.stdout).unwrap().contains(TOPIC));
 
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
-    let shell = Shell(silent.local_addr().unwrap());
+    let shell = Shell::new(silent.local_addr().unwrap());
     for (text, complaint) in [
-        ("security.protocol=SASL_SSL", "security.protocol is \"SASL_SSL\": only PLAINTEXT is supported"),
+        ("security.protocol=TLS", "security.protocol must be PLAINTEXT, SSL"),
         ("bootstrap.servers=", "expected HOST:PORT"),
         ("request.timeout.ms=5s", "expected milliseconds"),
         ("request.timeout.ms=50", "did not answer in time"),
@@ -202,7 +166,7 @@ fn client_properties_are_read_as_users_save_them() {
 #[tokio::test]
 async fn the_commands_find_each_leader_and_outlast_one() {
     let mut cluster = Cluster::in_use().await;
-    let shell = Shell(cluster.nodes[0].address());
+    let shell = Shell::new(cluster.nodes[0].address());
     let groups = ["a", "b", "c", "d"];
     groups.iter().for_each(|group| _ = shell.text(&format!("group reset {group} -t orders --to latest")));
 

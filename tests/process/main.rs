@@ -1,5 +1,6 @@
 //! The `quoll` binary as users run it, seen through its output, its status, and a Kafka client that is not ours.
 
+mod access;
 mod bad_clients;
 mod bench;
 mod client;
@@ -13,5 +14,7 @@ mod node;
 mod records;
 mod refusals;
 mod restarts;
+mod shell;
 mod startup;
 mod strangers;
+mod terminal;

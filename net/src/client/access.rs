@@ -132,7 +132,8 @@ impl<R: Runtime> Cluster<R> {
     }
 
     pub async fn list_users(&self, deadline: Instant) -> Result<BTreeMap<String, Iterations>, Error> {
-        let request = DescribeUserScramCredentialsRequest::default().with_users(None);
+        // Null means all too, but Kafka then never answers a client that it refuses.
+        let request = DescribeUserScramCredentialsRequest::default().with_users(Some(Vec::new()));
         self.retry(Target::Controller, deadline, async |connection| {
             let response = connection.send(&request, self.attempt_deadline()).await?;
             Error::check(response.error_code, response.error_message.as_ref())?;

@@ -112,7 +112,7 @@ impl<R: Runtime> Consumer<R> {
         let deadline = R::now() + self.worker.workload().request_timeout_ms;
         let connection = match kept.take().filter(Connection::is_open) {
             Some(connection) => kept.insert(connection),
-            None => kept.insert(Connection::open(leader, deadline).await?),
+            None => kept.insert(self.worker.cluster.open(leader, deadline).await?),
         };
         let request = session.request(|partition| self.audits[&partition].borrow().position);
         let response = connection.send(&request, deadline + MAX_WAIT).await?;

@@ -68,7 +68,7 @@ impl<R: Runtime> Producer<R> {
         let identity = worker.cluster.new_producer_id(deadline).await.context("cannot get a producer id")?;
         let mut links = Links::new(worker.topic());
         for link in &mut links.all {
-            link.connection = Some(Connection::open(&link.address, deadline).await?);
+            link.connection = Some(worker.cluster.open(&link.address, deadline).await?);
         }
         Ok(Self {
             outbox: Outbox::new(worker.workload(), index, identity),
@@ -182,8 +182,9 @@ impl<R: Runtime> Producer<R> {
         let link = &mut self.links.all[index];
         if !std::mem::replace(&mut link.is_connecting, true) {
             let (address, deadline) = (link.address.clone(), R::now() + self.worker.workload().request_timeout_ms);
+            let worker = self.worker.clone();
             self.events.push(Box::pin(async move {
-                Event::Connected { link: index, outcome: Connection::open(&address, deadline).await }
+                Event::Connected { link: index, outcome: worker.cluster.open(&address, deadline).await }
             }));
         }
     }

@@ -11,13 +11,16 @@ use anyhow::Result;
 use clap::Parser;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
 use quoll_io::runtime::Glommio;
-use quoll_perf::{HdrLog, Report, Workload};
+use quoll_net::client::{Address, Security};
+use quoll_perf::{Client, HdrLog, Report, Workload};
 
 use self::broker::{Fault, State};
 
 #[derive(Parser)]
 #[command(args_override_self = true)]
 struct Line {
+    #[arg(short, long, value_delimiter = ',')]
+    bootstrap: Vec<Address>,
     #[command(flatten)]
     workload: Workload,
 }
@@ -43,14 +46,15 @@ fn bench_until(
         let broker = broker::start(fault);
         prepare(&mut broker.borrow_mut());
         let line = format!("bench -b {} --warm-up 0 --duration 0.3 {options}", broker.borrow().addresses[0]);
-        let (workload, mut hdr_log) = (Line::parse_from(line.split_whitespace()).workload, Vec::new());
+        let (Line { bootstrap, workload }, mut hdr_log) = (Line::parse_from(line.split_whitespace()), Vec::new());
+        let client = Client { bootstrap, id: "quoll".into(), security: Security::default() };
         let mut log = HdrLog::new(&mut hdr_log, SystemTime::UNIX_EPOCH).unwrap();
         let is_interrupted = AtomicBool::new(false);
         let watch = |tick: &_| {
             is_interrupted.fetch_or(has_seen_enough(&broker.borrow()), SeqCst);
             log.write(tick)
         };
-        let outcome = quoll_perf::run::<Glommio>(&workload, &is_interrupted, watch).await;
+        let outcome = quoll_perf::run::<Glommio>(&client, &workload, &is_interrupted, watch).await;
         Ran { outcome, broker: broker.take(), hdr_log }
     };
     Glommio::run(None, ran).unwrap()
