@@ -10,6 +10,7 @@ pids=()
 load_pid=
 # Further lines of each broker's properties.
 settings=()
+listener=PLAINTEXT
 
 fail() {
     echo "${0##*/}: $*" >&2
@@ -76,10 +77,10 @@ write_properties() {
 process.roles=broker,controller
 node.id=$node
 controller.quorum.voters=$(IFS=, && echo "${voters[*]}")
-listeners=PLAINTEXT://127.0.0.1:$(client_port "$node"),CONTROLLER://${voters[node - 1]#*@}
+listeners=$listener://127.0.0.1:$(client_port "$node"),CONTROLLER://${voters[node - 1]#*@}
 controller.listener.names=CONTROLLER
-inter.broker.listener.name=PLAINTEXT
-listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT
+inter.broker.listener.name=$listener
+listener.security.protocol.map=CONTROLLER:PLAINTEXT,$listener:$listener
 log.dirs=data/$node
 log.segment.delete.delay.ms=1000
 log.initial.task.delay.ms=1000

@@ -7,7 +7,7 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from . import system
+from . import system, tls
 from .options import ROOT, Options, cpu_list
 from .processes import Failure, last_lines, wait_until
 from .results import QUOLL
@@ -27,6 +27,8 @@ class Deployment:
     settings: tuple[str, ...] = ()
     # Whether broker and load both run on all the CPUs of either.
     shares_cpus: bool = False
+    # Whether the load goes to an SSL listener, which only a single node has a port to spare for.
+    uses_tls: bool = False
 
 
 def tuning(cores: int) -> list[str]:
@@ -52,6 +54,10 @@ class LocalCluster:
         self.cpus = self.all_cpus if deployment.shares_cpus else options.broker_cpus
         self.ports = {node: options.port + node - 1 for node in range(1, deployment.nodes + 1)}
         self.bootstrap = ",".join(f"127.0.0.1:{port}" for port in self.ports.values())
+        self.client_options: list[str] = []
+        if deployment.uses_tls:
+            self.bootstrap = f"127.0.0.1:{options.port + 1}"
+            self.client_options = [f"--command-config={folder / tls.CLIENT_PROPERTIES}"]
         self.processes: dict[int, subprocess.Popen[bytes]] = {}
 
     @property
@@ -60,17 +66,20 @@ class LocalCluster:
 
     def properties(self, node: int) -> list[str]:
         voters = ",".join(f"{voter}@127.0.0.1:{port + 3}" for voter, port in self.ports.items())
+        listeners = f"PLAINTEXT://127.0.0.1:{self.ports[node]},CONTROLLER://127.0.0.1:{self.ports[node] + 3}"
+        uses_tls = self.deployment.uses_tls
         return [
             "process.roles=broker,controller",
             f"node.id={node}",
             f"controller.quorum.voters={voters}",
-            f"listeners=PLAINTEXT://127.0.0.1:{self.ports[node]},CONTROLLER://127.0.0.1:{self.ports[node] + 3}",
+            f"listeners={listeners},SSL://{self.bootstrap}" if uses_tls else f"listeners={listeners}",
             "controller.listener.names=CONTROLLER",
             "inter.broker.listener.name=PLAINTEXT",
-            "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT",
+            "listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SSL:SSL",
             f"log.dirs=data/{node}",
             f"offsets.topic.replication.factor={self.deployment.nodes}",
             *tuning(len(self.cpus)),
+            *(tls.BROKER_SETTINGS if uses_tls else ()),
             *self.options.settings,
             *self.deployment.settings,
         ]
@@ -86,6 +95,8 @@ class LocalCluster:
             environment["KAFKA_OPTS"] = f"-XX:ActiveProcessorCount={len(self.cpus)}"
             command = [KAFKA_SCRIPT]
         cpus = cpu_list(self.all_cpus if on_all_cpus else self.cpus)
+        if self.deployment.uses_tls:
+            tls.make_stores(self.folder)
         for node in self.ports:
             file = self.folder / f"{node}.properties"
             file.write_text("\n".join(self.properties(node)) + "\n", encoding="utf-8")

@@ -20,8 +20,9 @@ def check(options: Options) -> None:
     if not (options.quoll.is_file() and os.access(options.quoll, os.X_OK)):
         raise Failure(f"{options.quoll} is not a program: run cargo build --release -p quoll -p quoll-perf")
     needs_kafka = "cross-check" in options.only or (not options.is_remote and set(options.brokers) != {QUOLL})
-    for program in ["taskset", "chrt", *(["java"] if needs_kafka else [])]:
-        if not shutil.which(program):
+    needs_openssl = "bulk-tls" in options.only and not options.is_remote
+    for program, is_needed in {"taskset": True, "chrt": True, "java": needs_kafka, "openssl": needs_openssl}.items():
+        if is_needed and not shutil.which(program):
             raise Failure(f"{program} must be installed")
     if not options.data.is_dir():
         raise Failure(f"--data: {options.data} is not a folder")

@@ -14,7 +14,7 @@ from .load import Load
 from .options import Options, cpu_list
 from .processes import Failure, output_of, wait_until
 from .results import KAFKA_FLUSH, QUOLL, Outcome
-from .workloads import FILLING_CACHES, WARMING_ONE_NODE, WARMING_THREE_NODES, Workload
+from .workloads import BULK, FILLING_CACHES, WARMING_ONE_NODE, WARMING_THREE_NODES, Workload
 
 # On the CPUs of both broker and load. It has to end within the minute that the fan-out row waits.
 JVM_WARM_UP_SECONDS = 35
@@ -28,6 +28,7 @@ class Session:
         address = options.bootstrap(product)
         self.cluster = None if address else LocalCluster(product, deployment, options, folder)
         self.bootstrap = address or self.local.bootstrap
+        self.destination = [f"--bootstrap={self.bootstrap}", *([] if address else self.local.client_options)]
         self.load_cpus = options.load_cpus | (options.broker_cpus if deployment.shares_cpus else set())
         # Kafka serves two columns of the table, and this says which one is being measured.
         self.broker = product
@@ -69,6 +70,8 @@ class Session:
         if self.is_warm:
             return
         workloads: Sequence[Workload] = WARMING_ONE_NODE if self.deployment.nodes == 1 else WARMING_THREE_NODES
+        if self.deployment.uses_tls:
+            workloads = [BULK]
         if self.product == QUOLL:
             workloads = [FILLING_CACHES]
         seconds = max(1, JVM_WARM_UP_SECONDS * self.options.scale)
@@ -95,7 +98,7 @@ class Session:
 
     def topic(self, *arguments: str, stdin: str = "") -> list[Any]:
         """Runs `quoll topic`, and returns its lines of JSON."""
-        command = [str(self.options.quoll), "topic", *arguments, "--json", f"--bootstrap={self.bootstrap}"]
+        command = [str(self.options.quoll), "topic", *arguments, "--json", *self.destination]
         return [json.loads(line) for line in output_of(command, stdin=stdin).splitlines()]
 
     def end_offsets(self, topic: str) -> list[int]:
@@ -111,7 +114,7 @@ class Session:
     def bench(self, topic: str, arguments: list[str], seconds: float, prefix: Sequence[str] = ()) -> Load:
         command = [*prefix, "taskset", "-c", cpu_list(self.load_cpus), os.fspath(self.options.quoll), "bench"]
         threads = len(self.options.load_cpus)
-        command += ["--json", "--quiet", f"--bootstrap={self.bootstrap}", f"--topic={topic}", f"--threads={threads}"]
+        command += ["--json", "--quiet", *self.destination, f"--topic={topic}", f"--threads={threads}"]
         if self.cluster:
             command.append(f"--broker-pid={','.join(map(str, self.cluster.pids))}")
         self.loads.append(Load(command + arguments, topic, seconds, self.options.load_cpus, self.folder))

@@ -88,6 +88,7 @@ SECTIONS = [
             CPU,
         ],
     ),
+    Section("bulk-tls", "Bulk through TLS", [mib_speed(Faster(1.5)), CPU]),
     Section("tiny", "100-byte records in 16 KiB batches", [speed(Faster(2)), CPU]),
     Section("tiny-lz4", "100-byte records in 16 KiB batches, lz4", [speed(Faster(2)), CPU]),
     Section("small-latency", "Small batches at half of Kafka's maximum", LATENCY),

@@ -12,6 +12,7 @@ from . import backlog, cross_check, fan_out, restart, scaling, soak, steady
 from .context import Context
 
 ONE_NODE, THREE_NODES = Deployment("one node"), Deployment("three nodes", nodes=3)
+WITH_TLS = Deployment("TLS", uses_tls=True)
 ALL, BOTH, ONLY_QUOLL = (KAFKA, KAFKA_FLUSH, QUOLL), (KAFKA, QUOLL), (QUOLL,)
 
 
@@ -57,6 +58,7 @@ STEPS = [
     # These come last, since they leave the JVM cold.
     Step("restart", restart.restart_large, BOTH, case="large", is_local=True, starts_cold=True),
     Step("restart", restart.restart_small, BOTH, case="small", is_local=True, starts_cold=True),
+    Step("bulk-tls", partial(steady.throughput, BULK), BOTH, WITH_TLS, is_local=True),
     Step("three-bulk", partial(steady.throughput, BULK), deployment=THREE_NODES),
     Step("three-bulk-latency", partial(steady.latency, BULK, "three-bulk", 1), deployment=THREE_NODES),
     Step("three-small", steady.small, deployment=THREE_NODES),
