@@ -4,6 +4,9 @@ import pytest
 
 from harness.broker import Broker
 
+# Their files all share one cluster.
+UNDIVIDED_PACKAGES = {"security"}
+
 
 def pytest_addoption(parser):
     parser.addoption(
@@ -15,11 +18,14 @@ def pytest_addoption(parser):
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
     """A file's tests share brokers that take long to start, so one worker runs them all."""
     for item in items:
         if not item.get_closest_marker("spread"):
-            item.add_marker(pytest.mark.xdist_group(item.module.__name__))
+            package = item.module.__package__
+            item.add_marker(pytest.mark.xdist_group(package if package in UNDIVIDED_PACKAGES else item.module.__name__))
+        if item.get_closest_marker("quoll_only") and config.getoption("broker") == "kafka":
+            item.add_marker(pytest.mark.skip("only for Quoll"))
 
 
 @pytest.fixture(scope="session")

@@ -7,8 +7,9 @@ import os
 import socket
 import subprocess
 
-from harness.connection import Connection, eventually
+from harness.connection import eventually
 from harness.paths import KAFKA_SCRIPT, REPOSITORY
+from harness.raw import RawClient
 
 # Tests are short: a quick start matters more than peak speed.
 QUICK_JVM = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
@@ -35,8 +36,11 @@ def free_ports(count):
 
 
 class Broker:
-    def __init__(self, kind, folder, settings=None, ports=None):
+    """A setting of None is left out of the file."""
+
+    def __init__(self, kind, folder, settings=None, ports=None, environment=None):
         self.kind, self.id = kind, (settings or {}).get("node.id", 1)
+        self.environment = environment or {}
         self.port, controller_port = ports or free_ports(2)
         # All the cluster's nodes, by id.
         self.nodes = {self.id: self}
@@ -59,7 +63,7 @@ class Broker:
             "transaction.abort.timed.out.transaction.cleanup.interval.ms": 200,
             **(settings or {}),
         }
-        self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items()))
+        self.properties.write_text("".join(f"{key}={value}\n" for key, value in settings.items() if value is not None))
 
     def __enter__(self):
         self.start()
@@ -72,6 +76,9 @@ class Broker:
         finally:
             self.kill()
 
+    def connect(self):
+        return RawClient(self.port)
+
     def start(self):
         self.spawn()
         self.await_serving()
@@ -79,6 +86,7 @@ class Broker:
     def spawn(self):
         # Quoll would take the caller's KAFKA_* variables for settings.
         env = {name: value for name, value in os.environ.items() if not name.startswith("KAFKA_")}
+        env |= self.environment
         if self.kind == "kafka":
             command = [KAFKA_SCRIPT]
             env["KAFKA_HEAP_OPTS"] = "-Xmx512m"
@@ -106,7 +114,7 @@ class Broker:
 
     def _is_serving(self):
         assert self.process.poll() is None, self._last_words()
-        with contextlib.suppress(OSError), Connection(self.port) as connection:
+        with contextlib.suppress(OSError), self.connect() as connection:
             return bool(connection.call("Metadata", 1, topics=[]).brokers)
         return False
 

@@ -32,7 +32,8 @@ def cached(name, install):
 
 def compile_java(source, classpath, out):
     """Returns the class path that runs it."""
-    subprocess.check_call(["javac", "-Xlint:all,-path", "-Werror", "-proc:none", "-cp", classpath, "-d", out, source])
+    paths = ["-cp", classpath, "-sourcepath", source.parent, "-d", out]
+    subprocess.check_call(["javac", "-Xlint:all,-path", "-Werror", "-proc:none", *paths, source])
     return f"{out}:{classpath}"
 
 

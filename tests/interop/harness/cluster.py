@@ -4,7 +4,7 @@ import contextlib
 
 from harness.broker import Broker, free_ports
 from harness.connection import eventually
-from harness.raw import LATEST, RawClient, Topic, new_topic
+from harness.raw import LATEST, Topic, new_topic
 
 IDS = (1, 2, 3)
 
@@ -58,7 +58,7 @@ class Cluster:
 
 
 def create_topic(nodes, name, layout, configs=None):
-    with RawClient(nodes[1].port) as raw:
+    with nodes[1].connect() as raw:
         (created,) = raw.call("CreateTopics", 7, topics=[assigned(name, layout, configs)], timeout_ms=30_000).topics
     assert created.error_code == 0, created
     topic = Topic(name, created.topic_id)
@@ -69,7 +69,7 @@ def create_topic(nodes, name, layout, configs=None):
 def await_on(nodes, condition, what):
     """Waits until `condition(connection)` holds on each of `nodes`."""
     for node in nodes:
-        with RawClient(node.port) as raw:
+        with node.connect() as raw:
             eventually(lambda: condition(raw), f"{what} on node {node.id}", seconds=60)
 
 

@@ -48,6 +48,9 @@ public final class Driver {
             case "teller" -> teller(args.get(0), args.get(1), args.get(2));
             case "member" -> member(args.get(0), args.get(1), args.get(2));
             case "offsets" -> offsets(args.get(0), Integer.parseInt(args.get(1)), numbersFrom(2, args));
+            case "visit" -> Login.forEach(Login::visit);
+            case "refused" -> Login.forEach(Login::refused);
+            case "stay" -> Login.forEach(login -> login.stay(Integer.parseInt(args.get(0))));
             default -> throw new IllegalArgumentException("unknown command " + line[1]);
         }
     }
@@ -214,7 +217,7 @@ public final class Driver {
         return args.stream().skip(first).map(Long::valueOf).toList();
     }
 
-    private static void emit(Object value) {
+    static void emit(Object value) {
         System.out.writeBytes((JSON.valueToTree(value) + "\n").getBytes(UTF_8));
     }
 }

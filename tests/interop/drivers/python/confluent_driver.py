@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from confluent_kafka import Consumer, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from contract import emit, emit_record, input_records, librdkafka_member, run, watch_input
+from contract import GREETINGS, emit, emit_record, input_records, librdkafka_member, run, visit_all, watch_input
 
 
 def report_delivery(error, message):
@@ -35,6 +35,46 @@ def book(producer, ledger, order):
     time.sleep(0.02)
     producer.produce(ledger, amount, order, int(payee))
     producer.flush()
+
+
+def login_settings(login):
+    settings = {
+        "bootstrap.servers": login["bootstrap"],
+        "security.protocol": login["protocol"],
+        "ssl.ca.location": login["authority"],
+        "ssl.certificate.location": login["certificate"],
+        "ssl.key.location": login["certificate"],
+        "sasl.mechanism": login["mechanism"],
+    }
+    if login["mechanism"] == "OAUTHBEARER":
+        settings["sasl.oauthbearer.method"] = "oidc"
+        settings["sasl.oauthbearer.token.endpoint.url"] = login["token_url"]
+        settings["sasl.oauthbearer.client.id"] = login["user"]
+        settings["sasl.oauthbearer.client.secret"] = login["password"]
+    elif login["mechanism"]:
+        settings |= {"sasl.username": login["user"], "sasl.password": login["password"]}
+    return {name: value for name, value in settings.items() if value}
+
+
+def raise_if(error, *_):
+    if error:
+        raise KafkaException(error)
+
+
+def visit(login):
+    settings, topic, values = login_settings(login) | {"error_cb": raise_if}, login["topic"], []
+    producer = Producer(settings | {"enable.idempotence": True}, on_delivery=raise_if)
+    for partition, value in enumerate(GREETINGS):
+        producer.produce(topic, value, partition=partition)
+    producer.flush()
+    consumer = Consumer(settings | {"group.id": topic, "auto.offset.reset": "earliest", "enable.auto.commit": False})
+    consumer.subscribe([topic])
+    for _ in GREETINGS:
+        raise_if((got := consumer.poll()).error())
+        values.append(got.value())
+    consumer.commit(asynchronous=False)
+    consumer.close()
+    return values
 
 
 class Driver:
@@ -122,6 +162,9 @@ class Driver:
                 retried(end)
             emit(order)
         consumer.close()
+
+    def visit(self):
+        visit_all(visit)
 
     def offsets(self, topic, partition, *times):
         consumer = self.consumer()

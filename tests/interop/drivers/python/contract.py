@@ -3,6 +3,10 @@
 import json
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
+
+# What `visit` writes to each partition.
+GREETINGS = [b"zero", b"one", b"two"]
 
 
 def run(driver):
@@ -29,6 +33,14 @@ def input_records():
     for each in map(json.loads, sys.stdin):
         headers = [(name, to_bytes(value)) for name, value in each["headers"]]
         yield each["partition"], each["timestamp"], to_bytes(each["key"]), to_bytes(each["value"]), headers
+
+
+def visit_all(visit):
+    """`visit(login)` returns the values that it read."""
+    logins = [json.loads(line) for line in sys.stdin]
+    with ThreadPoolExecutor(len(logins)) as pool:
+        for values in pool.map(visit, logins):
+            emit(sorted(map(to_text, values)))
 
 
 def watch_input():

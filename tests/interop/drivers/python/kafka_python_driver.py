@@ -4,8 +4,39 @@ from contextlib import closing
 from itertools import chain, islice
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.net.sasl.oauth import AbstractTokenProvider
 
-from contract import emit, emit_record, input_records, run, watch_input
+from contract import GREETINGS, emit, emit_record, input_records, run, visit_all, watch_input
+
+
+class FixedToken(AbstractTokenProvider):
+    def __init__(self, text):
+        self.text = text
+
+    def token(self):
+        return self.text
+
+
+def visit(login):
+    topic = login["topic"]
+    settings = {
+        "bootstrap_servers": login["bootstrap"].split(","),
+        "security_protocol": login["protocol"],
+        "ssl_cafile": login["authority"],
+        "ssl_certfile": login["certificate"],
+        "sasl_mechanism": login["mechanism"],
+        "sasl_plain_username": login["user"],
+        "sasl_plain_password": login["password"],
+        "sasl_oauth_token_provider": FixedToken(login["token"]),
+    }
+    with closing(KafkaProducer(**settings)) as producer:
+        for partition, value in enumerate(GREETINGS):
+            producer.send(topic, value, partition=partition).get()
+    member = {"group_id": topic, "auto_offset_reset": "earliest", "enable_auto_commit": False}
+    with closing(KafkaConsumer(topic, **member, **settings)) as consumer:
+        values = [got.value for got in islice(consumer, len(GREETINGS))]
+        consumer.commit()
+    return values
 
 
 class Driver:
@@ -60,6 +91,9 @@ class Driver:
                 for got in chain.from_iterable(consumer.poll(timeout_ms).values()):
                     emit([got.partition, got.offset])
                 timeout_ms = 100
+
+    def visit(self):
+        visit_all(visit)
 
     def offsets(self, topic, partition, *times):
         wanted = TopicPartition(topic, int(partition))

@@ -28,6 +28,11 @@ type Transactional interface {
 	Teller(wanted context.Context, id, orders, ledger string)
 }
 
+// Visitor is a driver that can log in.
+type Visitor interface {
+	Visit(login Login) (values []string)
+}
+
 // Record is one line of input or output. A header is a name and a value.
 type Record struct {
 	Partition int32        `json:"partition"`
@@ -61,6 +66,8 @@ func Run(driver Driver) {
 		driver.(Transactional).Committed(args[0], number(args[1]), numbers(args[2:]))
 	case "teller":
 		driver.(Transactional).Teller(watchInput(), args[0], args[1], args[2])
+	case "visit":
+		visitAll(driver.(Visitor))
 	case "offsets":
 		driver.Offsets(args[0], int32(number(args[1])), numbers(args[2:]))
 	default:

@@ -1,0 +1,1 @@
+"""TLS, SASL, ACLs and quotas, with real clients and real nodes."""
