@@ -114,7 +114,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
             json!({ "log": log, "from_offset": offsets.start.0, "before_offset": offsets.end.0, "what": "these records" })
         }
         Loss::AnyFrom(offset) => json!({ "log": log, "from_offset": offset.0, "what": "any records from here on" }),
-        Loss::Changes => json!({ "log": log, "what": "any changes of metadata that this copy lacks" }),
+        Loss::Changes => json!({ "log": log, "what": "any changes of metadata, ACLs and users that this copy lacks" }),
     };
     let losses = Vec::from_iter(salvage.run::<Glommio>(&wanted.report.folder).await?.into_iter().map(describe));
     let verdict = match (wanted.give_up, losses.is_empty()) {

@@ -28,7 +28,7 @@ use crate::frames::write_chunks;
 use crate::inflow::{Inflow, REQUEST_OVERHEAD_BYTES};
 use crate::pace::{CHECK_PACE_EVERY, Pace};
 use crate::peer::{self, Opening, Sockets};
-use crate::security::login::{Login, Session};
+use crate::security::login::{Dialogue, Session};
 use crate::stream::Wire;
 
 /// Unanswered requests on one connection. Past this it is not read.
@@ -70,17 +70,17 @@ pub(crate) async fn serve<R: Runtime>(
             client.set_user(&user);
             stream
         }
-        Err(hangup) => return note_end(&client, peer, hangup),
+        Err(hangup) => return note_end(&client, peer, hangup.before_login()),
     };
     let (mut inflow, mut session) = (Inflow::new(&shard, &stream), None);
     if let Some(server) = &gate.sasl {
-        let login = Login { client: &client, server, stream: &stream, inflow: &mut inflow };
-        match in_time::<R, _>(deadline, Box::pin(login.first())).await {
+        let dialogue = Dialogue { client: &client, server, stream: &stream, inflow: &mut inflow };
+        match in_time::<R, _>(deadline, Box::pin(dialogue.first())).await {
             Ok(begun) => client.set_user(&session.insert(begun).user),
             Err(hangup) => {
                 drop(inflow);
                 stream.close();
-                return note_end(&client, peer, hangup);
+                return note_end(&client, peer, hangup.before_login());
             }
         }
     }
@@ -112,7 +112,7 @@ pub(crate) async fn serve<R: Runtime>(
         Ok(Some(Opening::Link(wanted))) => {
             return Box::pin(peer::accept(&shard, stream, frames, peer.ip().to_string(), wanted)).await;
         }
-        Ok(Some(Opening::Offer)) => return drop(Box::pin(sockets.keep_standby(stream, frames)).await),
+        Ok(Some(Opening::Offer(node))) => return sockets.keep_standby(node, stream),
         Ok(None) => {}
         Err(hangup) => note_end(&client, peer, hangup),
     }
@@ -130,6 +130,11 @@ async fn in_time<R: Runtime, T>(
 ) -> Result<T, Hangup> {
     let late = || Hangup::Stranger("it did not log in within quoll.login.timeout.ms".into());
     R::before(deadline, login).await.ok_or_else(late)?
+}
+
+/// As in Kafka, only a session that ends can be.
+fn can_renew(session: &Option<Session>) -> bool {
+    session.as_ref().is_some_and(|session| session.ends.is_some())
 }
 
 fn note_end<R: Runtime>(client: &Client<R>, peer: SocketAddr, hangup: Hangup) {
@@ -152,38 +157,27 @@ impl<R: Runtime> Connection<'_, R> {
             self.until_fewer_unanswered_than(MAX_PIPELINE).await;
             let Some(len) = inflow.next_len().await? else { return Ok(None) };
             let (frame, memory) = inflow.frame(len).await?;
-            let parsed = (len != Opening::BYTES || !self.client.may_be_peer())
-                .then(|| request::parse(frame.clone()))
-                .transpose()?;
-            let is_login =
-                matches!(&parsed, Some(Parsed::Request(request)) if request.head.key == ApiKey::SaslHandshake);
-            match &session {
-                Some(session) if session.is_of_node && parsed.is_some() => {
-                    return Err(Hangup::Stranger("it logged in as a node, and sent a client's request".into()));
-                }
-                Some(Session { ends: Some(end), .. }) if R::now() > *end && !is_login => return Err(Hangup::Expired),
-                _ => {}
+            let has_expired = session.as_ref().and_then(|session| session.ends).is_some_and(|end| R::now() > end);
+            if len == Opening::BYTES && self.client.may_be_peer() && !has_expired {
+                return self.client.admit_node(&frame).map(Some);
+            } else if session.as_ref().is_some_and(|session| session.is_of_node) {
+                return Err(Hangup::Stranger("it logged in as a node, and sent a client's request".into()));
             }
-            let Some(parsed) = parsed else { return self.client.admit_node(&frame).map(Some) };
-            drop(frame);
-            let reply = match (parsed, &self.client.gate.sasl, &session) {
-                (Parsed::Request(request), Some(server), Some(last @ Session { ends: Some(_), .. })) if is_login => {
+            let reply = match request::parse(frame)? {
+                Parsed::Request(request) if request.head.key == ApiKey::SaslHandshake && can_renew(&session) => {
                     drop(memory);
-                    self.until_all_are_answered().await;
-                    let login = Login { client: &self.client, server, stream: self.stream, inflow };
-                    let deadline = R::now() + self.client.shard.settings().security.login_timeout;
-                    session = Some(in_time::<R, _>(deadline, Box::pin(login.shake_hands(request, Some(last)))).await?);
-                    R::yield_if_needed().await;
+                    session = Some(Box::pin(self.log_in_again(request, session, inflow)).await?);
                     continue;
                 }
-                (Parsed::ApiVersionsTooNew { correlation_id }, ..) => {
+                _ if has_expired => return Err(Hangup::Expired),
+                Parsed::ApiVersionsTooNew { correlation_id } => {
                     self.until_all_are_answered().await;
                     ready(api::refuse_api_versions(correlation_id)).boxed_local()
                 }
-                (Parsed::Request(request), ..) if request.head.key == ApiKey::Produce => {
+                Parsed::Request(request) if request.head.key == ApiKey::Produce => {
                     self.produce(request, memory).await?
                 }
-                (Parsed::Request(request), ..) => {
+                Parsed::Request(request) => {
                     ready(Ok(Box::pin(self.answer_alone(request, memory, inflow)).await?)).boxed_local()
                 }
             };
@@ -198,10 +192,24 @@ impl<R: Runtime> Connection<'_, R> {
         Ok(None)
     }
 
+    async fn log_in_again(
+        &self,
+        handshake: Request,
+        last: Option<Session>,
+        inflow: &mut Inflow<'_, R>,
+    ) -> Result<Session, Hangup> {
+        self.until_all_are_answered().await;
+        R::yield_if_needed().await;
+        let server = self.client.gate.sasl.as_ref().expect("only SASL makes sessions");
+        let dialogue = Dialogue { client: &self.client, server, stream: self.stream, inflow };
+        let deadline = R::now() + self.client.shard.settings().security.login_timeout;
+        in_time::<R, _>(deadline, dialogue.shake_hands(handshake, last.as_ref())).await
+    }
+
     async fn produce(&self, request: Request, memory: Option<Grant>) -> Result<PendingReply, Hangup> {
         let shard = &self.client.shard;
         self.client.admit(&request).await?;
-        self.client.charge_for(&request);
+        self.client.begin(&request);
         let memory = match memory {
             Some(memory) => memory,
             None => shard.shares.small_requests.take(request.frame_bytes + REQUEST_OVERHEAD_BYTES).await,
@@ -219,7 +227,7 @@ impl<R: Runtime> Connection<'_, R> {
     ) -> Result<Reply, Hangup> {
         self.client.admit(&request).await?;
         self.until_all_are_answered().await;
-        self.client.charge_for(&request);
+        self.client.begin(&request);
         let held = Held { frame, elements: self.room_for_elements(&request).await? };
         self.client.reads_replies.update(|reads| reads || self.has_read_replies());
 

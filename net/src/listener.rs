@@ -17,7 +17,7 @@ use crate::api::Client;
 use crate::connection;
 use crate::node::Endpoint;
 use crate::peer::Sockets;
-use crate::security::{Gate, Security};
+use crate::security::{Gate, Guard};
 
 /// Accepting fails when files or memory have run out, and trying again at once would only spin.
 const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
@@ -56,7 +56,7 @@ async fn bind_once<R: Runtime>(address: &Address) -> io::Result<R::Listener> {
 
 pub(crate) struct Acceptor<R: Runtime> {
     shard: Rc<Shard<R>>,
-    security: Arc<Security>,
+    guard: Arc<Guard>,
     sockets: Arc<Sockets<R>>,
     /// One for each shard. Every open connection holds a clone of its shard's.
     tallies: Vec<Arc<()>>,
@@ -81,7 +81,7 @@ impl<R: Runtime> Acceptor<R> {
     pub(crate) async fn new(
         shard: Rc<Shard<R>>,
         resources: &Resources,
-        security: Arc<Security>,
+        guard: Arc<Guard>,
         sockets: Arc<Sockets<R>>,
     ) -> Rc<Self> {
         Rc::new(Self {
@@ -92,7 +92,7 @@ impl<R: Runtime> Acceptor<R> {
             tls_limit: resources.tls_connections,
             rate: Allowance::default(),
             shard,
-            security,
+            guard,
             sockets,
         })
     }
@@ -100,7 +100,7 @@ impl<R: Runtime> Acceptor<R> {
     pub(crate) async fn accept_forever(self: Rc<Self>, listener: R::Listener, endpoint: Endpoint) {
         let own = self.shard.settings().listeners.iter().find(|wanted| wanted.name == endpoint.name);
         let door = Door {
-            gate: self.security.gates[&endpoint.name].clone(),
+            gate: self.guard.gates[&endpoint.name].clone(),
             endpoint: Arc::new(endpoint),
             tally: Arc::default(),
             limit: own.and_then(|own| own.max_connections).unwrap_or(usize::MAX),
@@ -132,43 +132,39 @@ impl<R: Runtime> Acceptor<R> {
         if let Some(per_second) = door.per_second {
             keep_to_rate::<R>(&door.rate, per_second).await;
         }
-        let open = |tally: &Arc<()>| Arc::strong_count(tally) - 1;
-        let (uses_tls, extra) =
-            (door.gate.tls.is_some(), if is_for_peers { PEER_CONNECTIONS * self.tallies.len() } else { 0 });
-        let limits = [
-            (self.tallies.iter().map(open).sum(), self.limit + extra, "max.connections, memory and `ulimit -n` allow"),
-            (
-                if uses_tls { open(&self.tls_tally) } else { 0 },
-                self.tls_limit + extra,
-                "quoll.memory.bytes allows with TLS",
-            ),
-            (open(&door.tally), door.limit, "the listener's max.connections allows"),
-        ];
-        if let Some((_, limit, cause)) = limits.into_iter().find(|(count, limit, _)| count >= limit) {
-            return Err(io::Error::other(format!("{limit} are open, which is all that {cause}")));
-        }
+        self.check_room(door, is_for_peers)?;
         let emptiest = (0..self.tallies.len()).min_by_key(|shard| open(&self.tallies[*shard])).unwrap_or(0);
-        let tallies = [self.addresses.admit(peer.ip())?, self.tallies[emptiest].clone(), door.tally.clone()];
-        let tallies = (tallies, uses_tls.then(|| self.tls_tally.clone()));
-        if let Some(pause) = self.pause_for(peer.ip()).filter(|_| !is_for_peers) {
+        let counted_in =
+            [Some(&self.tallies[emptiest]), Some(&door.tally), door.gate.tls.as_ref().and(Some(&self.tls_tally))];
+        let places = (self.addresses.admit(peer.ip())?, counted_in.map(Option::<&_>::cloned));
+        if !is_for_peers && let Err(pause) = self.charge_address(peer.ip()) {
             // As in Kafka, it is kept for a while, so that its client does not come back at once.
-            R::spawn(R::sleep(pause).map(|()| drop((socket, tallies))));
+            R::spawn(R::sleep(pause).map(|()| drop((socket, places))));
             return Err(io::Error::other(format!("{} is over its connection_creation_rate", peer.ip())));
         }
-        let (endpoint, gate, security) = (door.endpoint.clone(), door.gate.clone(), self.security.clone());
-        let sockets = self.sockets.clone();
+        let (endpoint, gate) = (door.endpoint.clone(), door.gate.clone());
+        let (guard, sockets) = (self.guard.clone(), self.sockets.clone());
         let serve = async move |shard| {
-            connection::serve(
-                Client::new(shard, peer.ip(), endpoint, gate, security),
-                R::attach(socket),
-                peer,
-                sockets,
-            )
-            .await;
-            drop(tallies);
+            let client = Client::new(shard, peer.ip(), endpoint, gate, guard);
+            connection::serve(client, R::attach(socket), peer, sockets).await;
+            drop(places);
         };
         self.shard.run_on(emptiest, |shard| R::spawn(serve(shard.clone()))).await;
         Ok(())
+    }
+
+    fn check_room(&self, door: &Door, is_for_peers: bool) -> io::Result<()> {
+        let extra = if is_for_peers { PEER_CONNECTIONS * self.tallies.len() } else { 0 };
+        let (limit, cause) = if self.tallies.iter().map(open).sum::<usize>() >= self.limit + extra {
+            (self.limit, "max.connections, memory and `ulimit -n` allow")
+        } else if door.gate.tls.is_some() && open(&self.tls_tally) >= self.tls_limit + extra {
+            (self.tls_limit, "quoll.memory.bytes allows with TLS")
+        } else if open(&door.tally) >= door.limit {
+            (door.limit, "the listener's max.connections allows")
+        } else {
+            return Ok(());
+        };
+        Err(io::Error::other(format!("{limit} are open, which is all that {cause}")))
     }
 
     /// As in Kafka, the brokers' listener counts as theirs alone if clients have another.
@@ -178,18 +174,24 @@ impl<R: Runtime> Acceptor<R> {
         endpoint.is_controller || (is_not_alone && endpoint.name == settings.inter_broker_listener)
     }
 
-    /// `None` if the address is within its quota.
-    fn pause_for(&self, address: IpAddr) -> Option<Duration> {
-        let (rate, now) =
-            (self.shard.view().access()?.quotas.connection_limit(address)?, R::now() - Instant::default());
-        let (allowance, cost) =
-            (self.security.allowances.find((address, rate.to_bits()), now), RATE_WINDOW.div_f64(rate));
+    /// Past its quota, an address is charged nothing, and gets a pause.
+    fn charge_address(&self, address: IpAddr) -> Result<(), Duration> {
+        let Some(rate) = self.shard.view().access().and_then(|it| it.quotas.connection_limit(address)) else {
+            return Ok(());
+        };
+        let (now, cost) = (R::now() - Instant::default(), RATE_WINDOW.div_f64(rate));
+        let allowance = self.guard.allowances.find((address, rate.to_bits()), now);
         let debt = allowance.debt(now, self.shard.settings().security.burst.saturating_sub(cost));
-        if debt.is_zero() {
-            allowance.spend(now, cost, Duration::ZERO);
+        if !debt.is_zero() {
+            return Err(debt.min(RATE_WINDOW));
         }
-        (!debt.is_zero()).then_some(debt.min(RATE_WINDOW))
+        allowance.spend(now, cost, Duration::ZERO);
+        Ok(())
     }
+}
+
+fn open(tally: &Arc<()>) -> usize {
+    Arc::strong_count(tally) - 1
 }
 
 async fn keep_to_rate<R: Runtime>(allowance: &Allowance, per_second: u32) {

@@ -12,7 +12,7 @@ use quoll_shards::{Resources, Shard};
 
 use crate::listener::{self, Acceptor};
 use crate::peer::{Links, Sockets};
-use crate::security::Security;
+use crate::security::Guard;
 
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -51,8 +51,8 @@ impl<R: Runtime> Node<R> {
     /// Returns once the data folder is recovered and connections are accepted. The caller's shard is the first one.
     pub async fn start(settings: Settings, resources: &Resources) -> Result<Self, StartError> {
         let wanted = settings.clone();
-        let security = R::unblock(move || Security::load(&wanted)).await.map_err(|error| error.to_string()).flatten();
-        let security = Arc::new(security.map_err(StartError::Security)?);
+        let guard = R::unblock(move || Guard::load(&wanted)).await.map_err(|error| error.to_string()).flatten();
+        let guard = Arc::new(guard.map_err(StartError::Security)?);
         let (mut listeners, mut endpoints) = (Vec::new(), Vec::new());
         for wanted in &settings.listeners {
             let failed = |cause| StartError::Listen { name: wanted.name.clone(), address: wanted.bind.clone(), cause };
@@ -69,14 +69,14 @@ impl<R: Runtime> Node<R> {
             listeners.push(listener);
         }
 
-        let sockets = Sockets::<R>::new(&settings, security.clone());
+        let sockets = Sockets::<R>::new(&settings, guard.clone());
         let describe = |folder| describe(&settings, &endpoints, folder);
         let shard = Shard::start(settings.clone(), resources, Links(sockets.clone()), describe).await?;
-        security.start_upkeep(&shard);
-        if settings.is_broker && settings.security.is_any_on() {
-            sockets.stand_by(&shard, &for_peers(&settings, &endpoints).advertised);
+        guard.start_upkeep(&shard);
+        if settings.security.is_any_on() {
+            R::spawn(sockets.clone().stand_by_forever(shard.clone()));
         }
-        let acceptor = Acceptor::new(shard.clone(), resources, security, sockets).await;
+        let acceptor = Acceptor::new(shard.clone(), resources, guard, sockets).await;
         for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
             R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));
         }

@@ -11,8 +11,9 @@ use quoll_tls::Session;
 
 /// The most that is encrypted or decrypted in one go. It stays in the core's cache meanwhile.
 const CHUNK_BYTES: usize = 128 << 10;
-/// A record of 16 KiB, with its header and tag.
-const RECORD_BYTES: usize = 17 << 10;
+const PLAIN_RECORD_BYTES: usize = 16 << 10;
+/// With its header and tag.
+const RECORD_BYTES: usize = PLAIN_RECORD_BYTES + 1024;
 
 /// After a write that was not ready, the next one must begin with the same bytes.
 pub(crate) struct Wire<R: Runtime> {
@@ -26,6 +27,8 @@ struct Tls {
     session: Session,
     /// Encrypted, and reported as written only once the socket has taken all of it. So nothing ever needs flushing.
     unreported_bytes: usize,
+    /// How much to encrypt next. It grows while the socket takes all, so that little waits here for a slow reader.
+    write_bytes: usize,
 }
 
 impl<R: Runtime> Wire<R> {
@@ -35,7 +38,7 @@ impl<R: Runtime> Wire<R> {
 
     /// Returns after the handshake.
     pub(crate) async fn secure(socket: R::Stream, session: Session) -> io::Result<Self> {
-        let mut tls = Tls { session, unreported_bytes: 0 };
+        let mut tls = Tls { session, unreported_bytes: 0, write_bytes: PLAIN_RECORD_BYTES };
         loop {
             let is_done = tls.session.handshake();
             // After a failure this is the alert, which tells the peer why.
@@ -124,9 +127,11 @@ impl<R: Runtime> Stream for Wire<R> {
         let Some(tls) = &self.tls else { return self.socket.poll_write(context, slices) };
         let tls = &mut *tls.borrow_mut();
         if tls.unreported_bytes == 0 {
-            tls.unreported_bytes = tls.session.write(slices, CHUNK_BYTES)?;
+            tls.unreported_bytes = tls.session.write(slices, tls.write_bytes)?;
         }
-        ready!(tls.poll_send(&self.socket, context))?;
+        let sent = tls.poll_send(&self.socket, context)?;
+        tls.write_bytes = if sent.is_ready() { (2 * tls.write_bytes).min(CHUNK_BYTES) } else { PLAIN_RECORD_BYTES / 2 };
+        ready!(sent);
         Poll::Ready(Ok(std::mem::take(&mut tls.unreported_bytes)))
     }
 

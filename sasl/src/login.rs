@@ -8,7 +8,7 @@ use crate::jaas::Entry;
 use crate::mechanism::Mechanism;
 use crate::names::check_user;
 use crate::settings::{Settings, value};
-use crate::{Credential, Error, Hash, Properties, oauth, scram};
+use crate::{Error, Properties, oauth, scram};
 
 /// A mechanism, and the secret to log in with.
 pub struct Login {
@@ -61,14 +61,6 @@ impl Login {
 
     pub fn mechanism(&self) -> &'static str {
         self.mechanism.name()
-    }
-
-    /// For SCRAM, the user and a credential that this login passes. Slow.
-    pub fn scram_credential(&self) -> Option<(String, Hash, Credential)> {
-        match &self.secret {
-            Secret::Scram(account) => Some(account.own_credential()),
-            Secret::Plain { .. } | Secret::OAuth(_) => None,
-        }
     }
 
     pub fn begin(self: &Arc<Self>) -> Attempt {

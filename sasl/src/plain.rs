@@ -16,10 +16,11 @@ const REFUSAL: &str = "Authentication failed: Invalid username or password";
 pub(crate) struct Users(HashMap<String, [u8; 32]>);
 
 impl Users {
-    pub(crate) fn new(entry: &Entry) -> Result<Self, Error> {
+    /// Kafka starts without users too, which makes sense only if the listener `has_other_ways` in.
+    pub(crate) fn new(entry: &Entry, has_other_ways: bool) -> Result<Self, Error> {
         let digests: HashMap<_, _> =
             entry.with_prefix("user_").map(|(user, password)| (user.to_owned(), sha256(password.as_bytes()))).collect();
-        if digests.is_empty() {
+        if digests.is_empty() && !has_other_ways {
             return Err(Error(format!(
                 "PLAIN is enabled but has no users; give PlainLoginModule user_<name>=\"<password>\" options in {}",
                 entry.origin

@@ -56,11 +56,12 @@ fn enabled_checkers(listener: &str, properties: &Properties) -> Result<Vec<(Mech
             mechanisms.push(mechanism);
         }
     }
+    let has_several = mechanisms.len() > 1;
     let with_checker = |mechanism| {
         let settings = Settings::new(properties, mechanism)?;
         let entry = Entry::of_listener(listener, settings)?;
         let checker = match mechanism {
-            Mechanism::Plain => Checker::Plain(Arc::new(plain::Users::new(&entry)?)),
+            Mechanism::Plain => Checker::Plain(Arc::new(plain::Users::new(&entry, has_several)?)),
             Mechanism::Scram(hash) => Checker::Scram(hash),
             Mechanism::OAuthBearer => Checker::OAuth(Arc::new(oauth::Validator::new(settings, &entry)?)),
         };

@@ -13,6 +13,7 @@ use quoll_io::runtime::Runtime;
 use quoll_io::store::Log;
 use quoll_raft::{Unreadable, create_log};
 
+use crate::cluster::Entrance;
 use crate::partition::Partition;
 use crate::shard::Shard;
 use crate::view::{Target, TopicView};
@@ -40,7 +41,7 @@ impl<R: Runtime> Shard<R> {
         self.view_changed.notify(usize::MAX);
         new.nodes()
             .filter(|node| old.node(node.id) != Some(node))
-            .for_each(|node| self.learn_address(node.id, &node.into()));
+            .for_each(|node| self.learn_address(node.id, &Entrance::of_node(node, self.settings())));
 
         for topic in old.topics_not_in(&new) {
             let successor = new.topic_with_id(topic.topic.id).ok();

@@ -34,6 +34,19 @@ fn the_promises_hold_through_random_faults() {
 }
 
 #[test]
+fn the_promises_hold_where_controllers_cannot_call_the_brokers() {
+    use Roles::{Both, Broker, Controller};
+    for_each_seed(20, async |world| {
+        let layouts: [&[Roles]; 2] =
+            [&[Controller, Both, Both, Broker, Broker], &[Controller, Controller, Controller, Broker, Broker, Broker]];
+        let mut hosts = Host::cluster(&world, layouts[usize::from(dice::one_in(2))]);
+        hosts.iter_mut().for_each(Host::secure);
+        let scenario = Scenario::new(world, hosts, 3);
+        scenario.run(faults::strike_at_random(&scenario)).await;
+    });
+}
+
+#[test]
 fn random_faults_reach_the_rare_paths() {
     let mut missing = vec!["snapshot", "controller snapshot", "full link", "catch-up", "handover", "repair", "renewed"];
     for seed in 0..50 {

@@ -7,7 +7,7 @@ use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::Sim;
 use quoll_net::frames::{FrameReader, write_chunks};
 
-use crate::nodes::Roles::{Both, Broker};
+use crate::nodes::Roles::{Both, Broker, Controller};
 use crate::nodes::{self, CONTROLLER_PORT, Host};
 use crate::scenario::TOPIC;
 use crate::seeds::for_each_seed;
@@ -55,6 +55,41 @@ fn a_new_folder_joins_the_cluster_of_most_seeds() {
         trio.host(4).boot();
         wait(20).await;
         assert!(nodes::client(&[trio.host(4)]).refresh(TOPIC).await.is_ok());
+    });
+}
+
+#[test]
+fn a_secured_broker_joins_through_any_one_controller() {
+    for_each_seed(5, async |world| {
+        let mut hosts = Host::cluster(&world, &[Broker, Broker, Broker, Controller, Controller, Controller]);
+        hosts.iter_mut().for_each(Host::secure);
+        (4..)
+            .zip(&mut hosts[..3])
+            .for_each(|(id, broker)| broker.set_seeds(&format!("{id}@node-{id}:{CONTROLLER_PORT}")));
+        Trio::start(hosts).await.fill(1, 0..3).await;
+    });
+}
+
+#[test]
+fn brokers_link_while_they_disagree_on_the_inter_broker_listener() {
+    for_each_seed(5, async |world| {
+        let mut hosts = Host::cluster(&world, &[Broker, Broker, Broker, Controller]);
+        hosts.iter_mut().for_each(Host::secure);
+        for broker in &mut hosts[..3] {
+            let name = broker.machine.name();
+            broker.set("listeners", "PLAINTEXT://:9092,NEW://:9094");
+            broker.set("advertised.listeners", &format!("PLAINTEXT://{name}:9092,NEW://{name}:9094"));
+            broker.set(
+                "listener.security.protocol.map",
+                "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT,NEW:SASL_PLAINTEXT",
+            );
+            broker.set("listener.name.new.plain.sasl.jaas.config", nodes::LOGIN);
+        }
+        hosts[2].set("inter.broker.listener.name", "NEW");
+        hosts[2].set("sasl.mechanism.inter.broker.protocol", "PLAIN");
+        let trio = Trio::start(hosts).await;
+        trio.host(2).machine.kill();
+        trio.fill(1, 0..3).await;
     });
 }
 

@@ -18,6 +18,8 @@ use crate::{dice, rot};
 const PORT: u16 = 9092;
 pub(crate) const CONTROLLER_PORT: u16 = 9093;
 pub(crate) const REQUEST_TIMEOUT: Duration = Duration::from_secs(2);
+pub(crate) const LOGIN: &str =
+    "org.apache.kafka.common.security.plain.PlainLoginModule required username=n password=p user_n=p;";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Roles {
@@ -97,6 +99,18 @@ impl Host {
     pub(crate) fn set(&mut self, name: &'static str, value: &str) {
         self.settings.retain(|(other, _)| *other != name);
         self.settings.push((name, value.into()));
+    }
+
+    /// Nodes log in to the controllers as a super user. On the brokers' listener they are anonymous, and have
+    /// ClusterAction only by the ACLs, so one that has no metadata lets nobody in there.
+    pub(crate) fn secure(&mut self) {
+        self.set("listener.security.protocol.map", "PLAINTEXT:PLAINTEXT,CONTROLLER:SASL_PLAINTEXT");
+        self.set("listener.name.controller.plain.sasl.jaas.config", LOGIN);
+        self.set("sasl.enabled.mechanisms", "PLAIN");
+        self.set("sasl.mechanism.controller.protocol", "PLAIN");
+        self.set("authorizer.class.name", "org.apache.kafka.metadata.authorizer.StandardAuthorizer");
+        self.set("super.users", "User:n");
+        self.set("allow.everyone.if.no.acl.found", "true");
     }
 
     pub(crate) fn set_seeds(&mut self, voters: &str) {

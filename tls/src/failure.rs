@@ -25,7 +25,7 @@ pub(crate) fn describe(error: &ssl::Error, ssl: &SslRef) -> String {
         "no shared cipher" => "it supports none of the enabled cipher suites".into(),
         other => match other.split_once(" alert ") {
             Some((_, alert)) => format!("it refused the TLS session: {alert}"),
-            None => format!("TLS failed: {other}"),
+            None => format!("TLS error: {other}"),
         },
     }
 }

@@ -92,8 +92,13 @@ impl Display for Acl {
 }
 
 impl Filter {
-    /// Without one, every ACL has to be looked at.
-    pub(crate) fn exact_name(&self) -> Option<&str> {
+    /// Whether it may have to look at many ACLs that it does not select.
+    pub(crate) fn is_search(&self) -> bool {
+        let is_picky = self.host.is_some() || self.operation.is_some() || self.permission.is_some();
+        self.exact_name().is_none() || (self.principal.is_none() && is_picky)
+    }
+
+    pub(super) fn exact_name(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| !self.finds_applicable)
     }
 

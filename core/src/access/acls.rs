@@ -43,13 +43,14 @@ impl Acls {
             .by_name
             .iter()
             .filter(|((kind, pattern), _)| fits(&filter.kind, kind) && fits(&filter.pattern, pattern));
+        let principal = filter.principal.as_deref().map_or(Bound::Unbounded, Bound::Included);
         let bound = filter.exact_name().map_or(Bound::Unbounded, Bound::Included);
         let resources = sorts.flat_map(move |(sort, names)| {
             names.range::<str, _>((bound, bound)).map(move |(name, rules)| (*sort, name, rules))
         });
         let resources = resources.filter(|((_, pattern), name, _)| filter.takes_resource(*pattern, name));
         resources.flat_map(move |((kind, pattern), name, rules)| {
-            let principals = rules.iter().filter(|(principal, _)| fits(&filter.principal, principal));
+            let principals = rules.range::<str, _>((principal, principal));
             let rules = principals.flat_map(|(principal, rules)| rules.iter().map(move |rule| (principal, rule)));
             let is_wanted = |(_, rule): &(_, &Rule)| {
                 fits(&filter.host, &rule.host)

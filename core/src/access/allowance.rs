@@ -18,6 +18,10 @@ impl Allowance {
         self.debt(now, burst)
     }
 
+    pub fn refund(&self, cost: Duration) {
+        self.paid_until.update(Relaxed, Relaxed, |until| until.saturating_sub(nanoseconds(cost)));
+    }
+
     /// How far its use is ahead of its rate, beyond `burst`.
     pub fn debt(&self, now: Duration, burst: Duration) -> Duration {
         Duration::from_nanos(self.paid_until.load(Relaxed)).saturating_sub(now.saturating_add(burst))

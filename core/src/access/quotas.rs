@@ -155,6 +155,9 @@ impl Quotas {
 
     /// The most specific one, in Kafka's order.
     pub fn limit<'a>(&self, quota: Quota, user: &'a str, client_id: &'a str) -> Option<Limit<'a>> {
+        if self.rates.is_empty() {
+            return None;
+        }
         let choices = |name: &'a str| [Some(Some(name)), Some(None), None];
         let mut pairs =
             choices(user).into_iter().flat_map(|user| choices(client_id).map(|client_id| (user, client_id)));

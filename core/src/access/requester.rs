@@ -83,14 +83,18 @@ impl Requester {
         if self.is_free() {
             return Operations::ALL;
         }
-        let (mut allowed, mut denied) = (if self.standing == Standing::Tolerated { !0 } else { 0 }, 0);
-        for (position, rules) in acls.covering(kind, name).enumerate() {
-            if position == 0 {
-                allowed = 0;
-            }
+        let (mut allowed, mut denied, mut has_acls) = (0, 0, false);
+        for rules in acls.covering(kind, name) {
+            has_acls = true;
             for rule in self.own(rules) {
-                *(if rule.permission == Permission::Allow { &mut allowed } else { &mut denied }) |= covered(rule).0;
+                match rule.permission {
+                    Permission::Allow => allowed |= covered(rule).0,
+                    Permission::Deny => denied |= covered(rule).0,
+                }
             }
+        }
+        if !has_acls && self.standing == Standing::Tolerated {
+            return Operations::ALL;
         }
         Operations(allowed & !denied)
     }

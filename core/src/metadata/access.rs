@@ -46,8 +46,9 @@ impl Access {
                 );
             }
             AccessChange::DeleteAcls(filters) => {
-                if filters.iter().filter(|filter| filter.exact_name().is_none()).count() > MAX_SEARCHES {
-                    let reason = "One request may have up to 100 filters that spell out no resource's name.";
+                if filters.iter().filter(|filter| filter.is_search()).count() > MAX_SEARCHES {
+                    let reason =
+                        "One request may have up to 100 filters that search. Name the resources and the principals.";
                     return Err(Refusal::new(InvalidRequest, reason));
                 }
                 let mut found = filters

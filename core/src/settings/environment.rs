@@ -8,6 +8,8 @@ use super::table;
 const NOT_SETTINGS: &[&str] =
     &["OPTS", "*_OPTS", "JMX_*", "LOG4J_*", "TOOLS_LOG4J_*", "DEBUG", "HOME", "VERSION", "ENABLE_KRAFT"];
 
+const SECRETS: &str = "/etc/kafka/secrets";
+
 /// In rising order of precedence, whatever the order of the environment.
 pub(super) fn entries(env: &[(String, String)]) -> Vec<Entry> {
     let mut variables: Vec<&(String, String)> = env.iter().collect();
@@ -15,7 +17,9 @@ pub(super) fn entries(env: &[(String, String)]) -> Vec<Entry> {
     variables
         .into_iter()
         .filter_map(|(variable, value)| {
-            Some(Entry::new(&setting_name(variable, value)?, value, Origin::Variable(variable.clone())))
+            let (name, value) =
+                secret_file(variable, value).or_else(|| Some((setting_name(variable, value)?, value.clone())))?;
+            Some(Entry::new(&name, &value, Origin::Variable(variable.clone())))
         })
         .collect()
 }
@@ -29,6 +33,20 @@ pub fn jaas_file(env: &[(String, String)]) -> Option<(String, String)> {
     // A second `=` tells Java to read no other file.
     let path = value.trim_start_matches(['=', '"', '\'']);
     Some((PROPERTY.to_owned(), path.strip_prefix("file:").unwrap_or(path).to_owned()))
+}
+
+/// The apache/kafka and Confluent images name files in one folder, which hold the stores and their passwords.
+fn secret_file(variable: &str, file: &str) -> Option<(String, String)> {
+    let (store, kind) = variable.strip_prefix("KAFKA_SSL_").filter(|_| !file.is_empty())?.split_once('_')?;
+    match (&*store.to_ascii_lowercase(), kind) {
+        (store @ ("keystore" | "truststore"), "FILENAME") => {
+            Some((format!("ssl.{store}.location"), format!("{SECRETS}/{file}")))
+        }
+        (store @ ("keystore" | "truststore" | "key"), "CREDENTIALS") => {
+            Some((format!("ssl.{store}.password"), format!("${{dir:{SECRETS}:{file}}}")))
+        }
+        _ => None,
+    }
 }
 
 fn setting_name(variable: &str, value: &str) -> Option<String> {

@@ -117,7 +117,7 @@ impl Settings {
         let listeners = Listeners::read(&values, &quorum, sources.host_name)?;
         notices.extend(listeners::unreachable_warning(&values));
         let security = SecuritySettings::read(&values, &listeners, sources.env)?;
-        notices.extend(security.stray_warning(&values));
+        notices.extend(security.stray_warning(&values).into_iter().chain(security.trust_warnings()));
         let shards = values.optional("quoll.shards");
         let mut given = values.all_given();
         // Either name stands for the other.

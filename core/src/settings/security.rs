@@ -83,8 +83,21 @@ impl SecuritySettings {
         let Some((owner, setting)) = table::split_for_listener(name) else { return false };
         let listener = self.listeners.get(&owner.to_ascii_uppercase()).filter(|listener| listener.uses_tls);
         let current = listener.and_then(|it| it.properties.0.get(setting.name).map(String::as_str).or(setting.default));
-        ["ssl.key", "ssl.truststore."].iter().any(|start| setting.name.starts_with(start))
-            && current == Some(value.trim())
+        [".location", "store.type"].iter().any(|end| setting.name.ends_with(end)) && current == Some(value.trim())
+    }
+
+    /// As in Java, the system's certificates are then trusted, and anyone can get one of those signed.
+    pub(super) fn trust_warnings(&self) -> impl Iterator<Item = Notice> {
+        let lacks_store = |listener: &ListenerSecurity| {
+            let value = |name| listener.properties.0.get(name).filter(|value| !["", "none"].contains(&&***value));
+            let store = value("ssl.truststore.location").or(value("ssl.truststore.certificates"));
+            listener.uses_tls && value(CLIENT_AUTH).is_some() && store.is_none()
+        };
+        self.listeners.iter().filter(move |(_, listener)| lacks_store(listener)).map(|(name, _)| {
+            Notice::warning(format!(
+                "listener {name} has no trust store, so it takes clients' certificates from any public authority"
+            ))
+        })
     }
 
     /// A variable's single underscores are dots, so one that was meant for `SASL_SSL` would be lost without a word.

@@ -14,7 +14,7 @@ fn property(settings: &Settings, listener: &str, name: &str) -> Option<String> {
 fn a_listeners_own_setting_beats_the_shared_one() {
     let text = format!(
         "{TWO}ssl.keystore.location=shared\r\n Listener.Name.SASL_SSL.ssl.keystore.location = Own \r\n\
-         ssl.endpoint.identification.algorithm=\nssl.client.auth=REQUIRED\nconnections.max.reauth.ms=7\n\
+         ssl.endpoint.identification.algorithm=\nssl.client.auth=REQUIRED\nssl.truststore.location=t\nconnections.max.reauth.ms=7\n\
          listener.name.sasl_ssl.scram-sha-256.connections.max.reauth.ms=0\nlistener.name.ssl.max.connections=3"
     );
     let start = Start { env: "KAFKA_LISTENER_NAME_SASL__SSL_PLAIN_SASL_JAAS_CONFIG=M required;", ..file(&text) };
@@ -71,4 +71,24 @@ fn what_cannot_be_honoured_stops_the_start() {
     ]);
     let users = file(&format!("{authorizer}super.users=User:CN=a,O=b ; User:c;")).settings().security.authorizer;
     assert_eq!(Vec::from_iter(users.unwrap().super_users), ["User:CN=a,O=b", "User:c"]);
+}
+
+#[test]
+fn the_images_variables_name_files_of_secrets() {
+    let env = "KAFKA_SSL_KEYSTORE_FILENAME=a.jks\nKAFKA_SSL_KEY_CREDENTIALS=creds\nKAFKA_SSL_CLIENT_AUTH=required";
+    let start = Start { env, other_files: &[("/etc/kafka/secrets/creds", "secret\r\n")], ..file(TWO) };
+    let found =
+        ["ssl.keystore.location", "ssl.key.password"].map(|name| property(&start.settings(), "SSL", name).unwrap());
+    assert_eq!(found, ["/etc/kafka/secrets/a.jks", "secret"]);
+    assert!(matches!(&start.notices()[..], [one] if one.contains("listener SSL has no trust store")));
+}
+
+#[test]
+fn a_reload_confirms_no_guess_at_a_password() {
+    let security = file(&format!("{TWO}ssl.keystore.location=a\nssl.keystore.password=b")).settings().security;
+    let holds = |name, value| security.is_store_setting(&format!("listener.name.ssl.ssl.keystore.{name}"), value);
+    assert_eq!(
+        [holds("location", "a"), holds("type", "JKS"), holds("location", "b"), holds("password", "b")],
+        [true, true, false, false]
+    );
 }

@@ -14,7 +14,7 @@ const ANY: i8 = 1;
 const MATCH: i8 = 2;
 
 pub(super) fn check_may<R: Runtime>(client: &Client<R>, operation: Operation) -> Result<(), Refusal> {
-    client.demand(operation, Cluster)?;
+    client.require_with_message(operation, Cluster)?;
     let is_on = client.shard.settings().security.authorizer.is_some();
     is_on.then_some(()).ok_or_else(|| Refusal::new(SecurityDisabled, "This node has no authorizer.class.name."))
 }

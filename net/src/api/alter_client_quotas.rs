@@ -16,7 +16,7 @@ pub(super) async fn answer<R: Runtime>(
     _: i16,
     request: AlterClientQuotasRequest,
 ) -> AlterClientQuotasResponse {
-    let allowed = client.demand(AlterConfigs, Cluster).and(check_count(request.entries.len()));
+    let allowed = client.require_with_message(AlterConfigs, Cluster).and(check_count(request.entries.len()));
     let mut mentions = mentions(request.entries.iter().map(parties));
     let entries =
         Vec::from_iter(request.entries.iter().filter_map(|entry| Some((entry, mentions.remove(&parties(entry))?))));

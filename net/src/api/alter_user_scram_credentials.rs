@@ -18,7 +18,9 @@ pub(super) async fn answer<R: Runtime>(
     _: i16,
     request: AlterUserScramCredentialsRequest,
 ) -> AlterUserScramCredentialsResponse {
-    let allowed = client.demand(Alter, Cluster).and(check_count(request.deletions.len() + request.upsertions.len()));
+    let allowed = client
+        .require_with_message(Alter, Cluster)
+        .and(check_count(request.deletions.len() + request.upsertions.len()));
     let deletions = request.deletions.iter().map(|old| (&old.name, old.mechanism, None));
     let asked = deletions.chain(request.upsertions.iter().map(|new| (&new.name, new.mechanism, Some(new))));
     let (mut mentions, mut names, mut changes) =

@@ -25,7 +25,7 @@ use super::throttle::Throttle;
 use super::{Hangup, Subject, text};
 use crate::node::Endpoint;
 use crate::peer::Opening;
-use crate::security::{Gate, Security};
+use crate::security::{Gate, Guard};
 
 /// After this a client is better off trying another node.
 const READY_TIMEOUT: Duration = Duration::from_secs(5);
@@ -38,10 +38,12 @@ pub(crate) struct Client<R: Runtime> {
     pub(super) address: IpAddr,
     pub(super) endpoint: Arc<Endpoint>,
     pub(crate) gate: Arc<Gate>,
-    pub(crate) security: Arc<Security>,
+    pub(crate) guard: Arc<Guard>,
     pub(super) requester: Arc<Requester>,
     /// Of the request that is being worked on.
     pub(super) api: Cell<Option<ApiKey>>,
+    /// How often it has been refused something.
+    pub(super) refusals: Cell<u8>,
     pub(super) throttle: Throttle,
     pub(super) sessions: RefCell<Sessions>,
     /// Whether it has taken more replies than its kernel would have without it.
@@ -58,7 +60,7 @@ impl<R: Runtime> Client<R> {
         address: IpAddr,
         endpoint: Arc<Endpoint>,
         gate: Arc<Gate>,
-        security: Arc<Security>,
+        guard: Arc<Guard>,
     ) -> Self {
         Self {
             requester: requester(&shard, Requester::ANONYMOUS, address),
@@ -66,8 +68,9 @@ impl<R: Runtime> Client<R> {
             address,
             endpoint,
             gate,
-            security,
+            guard,
             api: Cell::new(None),
+            refusals: Cell::new(0),
             throttle: Throttle::default(),
             sessions: RefCell::default(),
             reads_replies: Cell::new(false),

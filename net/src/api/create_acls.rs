@@ -15,8 +15,8 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, _: i16, request: Crea
     let parsed =
         Vec::from_iter(request.creations.iter().map(|creation| allowed.clone().and_then(|()| parse(creation))));
     let valid = Some(Vec::from_iter(parsed.iter().flatten().cloned())).filter(|valid| !valid.is_empty());
-    let changes = Vec::from_iter(valid.map(AccessChange::CreateAcls).map(Change::Access));
-    let failure = client.change(changes, R::now() + ALTER_TIMEOUT).await.pop().and_then(Result::err);
+    let changes = Vec::from_iter(valid.map(|valid| Ok(Change::Access(AccessChange::CreateAcls(valid)))));
+    let failure = client.change_each(changes, R::now() + ALTER_TIMEOUT).await.pop().and_then(Result::err);
     let results = parsed.into_iter().map(|parsed| match parsed.err().or_else(|| failure.clone()) {
         None => AclCreationResult::default(),
         Some(refusal) => {

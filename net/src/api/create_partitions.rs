@@ -11,6 +11,7 @@ use quoll_wire::messages::{CreatePartitionsRequest, CreatePartitionsResponse};
 
 use super::Subject::Topic;
 use super::create_topics::LEADERS_TIMEOUT;
+use super::throttle::OverQuota;
 use super::{Client, deadline, mentions, verdict};
 
 const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 3;
@@ -36,15 +37,15 @@ pub(super) async fn answer<R: Runtime>(
         if mentions > 1 {
             return Err(Refusal::new(InvalidRequest, "The request names this topic more than once."));
         }
-        client.demand(Alter, Topic(&topic.name))?;
+        client.require_with_message(Alter, Topic(&topic.name))?;
         if total > MAX_NEW_PARTITIONS {
             let reason = format!("One request may create up to {MAX_NEW_PARTITIONS} partitions, not {total}.");
             return Err(Refusal::new(PolicyViolation, reason));
         }
-        client.charge_for_partitions(growth(topic).unwrap_or(0), version >= FIRST_VERSION_WITH_QUOTA_ERROR)?;
         Ok(change(topic, request.validate_only))
     };
-    let outcomes = client.change_each(topics.iter().map(parse).collect(), deadline).await;
+    let over_quota = OverQuota::at(version, FIRST_VERSION_WITH_QUOTA_ERROR);
+    let outcomes = client.change_partitions(topics.iter().map(parse).collect(), over_quota, deadline).await;
 
     let view = shard.view();
     let grown = topics.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok() && !request.validate_only);

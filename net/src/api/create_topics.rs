@@ -17,6 +17,7 @@ use quoll_wire::messages::{CreateTopicsRequest, CreateTopicsResponse};
 use quoll_wire::protocol::StrBytes;
 
 use super::Subject::{Cluster, Topic};
+use super::throttle::OverQuota;
 use super::{Client, deadline, mentions, text};
 
 pub(super) const LEADERS_TIMEOUT: Duration = Duration::from_secs(5);
@@ -34,8 +35,7 @@ pub(super) async fn answer<R: Runtime>(
         let parsed = match mentions.remove(&topic.name) {
             None => continue,
             Some(1) => check_may_create(client, &topic.name)
-                .and_then(|()| parse::<R>(topic, shard.settings(), request.validate_only))
-                .and_then(|new| charge(client, &new, version >= FIRST_VERSION_WITH_QUOTA_ERROR).map(|()| new)),
+                .and_then(|()| parse::<R>(topic, shard.settings(), request.validate_only)),
             Some(_) => Err(Refusal::new(InvalidRequest, "The request names this topic more than once.")),
         };
         match parsed {
@@ -49,7 +49,13 @@ pub(super) async fn answer<R: Runtime>(
         let reason = format!("One request may create up to {MAX_NEW_PARTITIONS} partitions, not {total}.");
         vec![Err(Refusal::new(PolicyViolation, reason)); accepted.len()]
     } else {
-        client.change(accepted.iter().cloned().map(Change::CreateTopic).collect(), deadline).await
+        client
+            .change_partitions(
+                accepted.iter().map(|new| Ok(Change::CreateTopic(new.clone()))).collect(),
+                OverQuota::at(version, FIRST_VERSION_WITH_QUOTA_ERROR),
+                deadline,
+            )
+            .await
     };
     let view = shard.view();
     let topics: Vec<_> =
@@ -68,14 +74,7 @@ pub(super) async fn answer<R: Runtime>(
 }
 
 pub(super) fn check_may_create<R: Runtime>(client: &Client<R>, name: &str) -> Result<(), Refusal> {
-    if client.may(Create, Cluster) { Ok(()) } else { client.demand(Create, Topic(name)) }
-}
-
-/// Applications ask for their topics at every start, and those that exist cost nothing.
-pub(super) fn charge<R: Runtime>(client: &Client<R>, new: &NewTopic, may_be_refused: bool) -> Result<(), Refusal> {
-    let count = usize::try_from(shape(&new.layout).0).ok();
-    let count = count.filter(|count| *count <= MAX_NEW_PARTITIONS && client.shard.view().topic(&new.name).is_err());
-    client.charge_for_partitions(count.unwrap_or(0), may_be_refused)
+    if client.may(Create, Cluster) { Ok(()) } else { client.require_with_message(Create, Topic(name)) }
 }
 
 fn parse<R: Runtime>(topic: &CreatableTopic, settings: &Settings, validate_only: bool) -> Result<NewTopic, Refusal> {
@@ -108,7 +107,7 @@ fn assignment(topic: &CreatableTopic) -> Result<Layout, Refusal> {
 }
 
 /// The partition count and the replication factor.
-fn shape(layout: &Layout) -> (i32, i16) {
+pub(super) fn shape(layout: &Layout) -> (i32, i16) {
     match layout {
         Layout::Counts { partitions, replication_factor } => (*partitions, *replication_factor),
         Layout::Assigned(nodes) => (nodes.len() as i32, nodes.first().map_or(0, Vec::len) as i16),

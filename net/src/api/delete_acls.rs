@@ -7,7 +7,7 @@ use quoll_wire::messages::delete_acls_request::DeleteAclsFilter;
 use quoll_wire::messages::delete_acls_response::{DeleteAclsFilterResult, DeleteAclsMatchingAcl};
 use quoll_wire::messages::{DeleteAclsRequest, DeleteAclsResponse};
 
-use super::{ALTER_TIMEOUT, Client, acls, check_count, text, verdict};
+use super::{ALTER_TIMEOUT, Client, acls, check_count, text};
 
 pub(super) async fn answer<R: Runtime>(client: &Client<R>, _: i16, request: DeleteAclsRequest) -> DeleteAclsResponse {
     let allowed = acls::check_may(client, Operation::Alter).and(check_count(request.filters.len()));
@@ -18,18 +18,17 @@ pub(super) async fn answer<R: Runtime>(client: &Client<R>, _: i16, request: Dele
     };
     let parsed = Vec::from_iter(request.filters.iter().map(parse));
     let valid = Some(Vec::from_iter(parsed.iter().flatten().cloned())).filter(|valid| !valid.is_empty());
-    let changes = Vec::from_iter(valid.map(AccessChange::DeleteAcls).map(Change::Access));
-    let mut matches = match client.change(changes, R::now() + ALTER_TIMEOUT).await.pop().transpose() {
-        Ok(Some(Outcome::DeletedAcls(matches))) => Ok(matches.into_iter()),
-        other => other.map(|_| Default::default()),
+    let changes = Vec::from_iter(valid.map(|valid| Ok(Change::Access(AccessChange::DeleteAcls(valid)))));
+    let (mut matches, failure) = match client.change_each(changes, R::now() + ALTER_TIMEOUT).await.pop() {
+        Some(Ok(Outcome::DeletedAcls(matches))) => (matches.into_iter(), None),
+        other => (Vec::new().into_iter(), other.and_then(Result::err)),
     };
     let results = parsed.into_iter().map(|parsed| {
-        let deleted =
-            parsed.and_then(|_| Ok(matches.as_mut().map_err(|refusal| refusal.clone())?.next().unwrap_or_default()));
-        let result =
-            DeleteAclsFilterResult::default().with_matching_acls(deleted.iter().flatten().map(describe).collect());
-        let (code, message) = verdict(deleted);
-        result.with_error_code(code).with_error_message(message)
+        let result = DeleteAclsFilterResult::default().with_error_message(None);
+        match parsed.err().or_else(|| failure.clone()) {
+            None => result.with_matching_acls(matches.next().iter().flatten().map(describe).collect()),
+            Some(refusal) => result.with_error_code(refusal.code).with_error_message(Some(text(refusal.message))),
+        }
     });
     DeleteAclsResponse::default().with_filter_results(results.collect())
 }

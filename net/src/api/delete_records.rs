@@ -1,5 +1,7 @@
 //! DeleteRecords. The new log start is replicated before the answer.
 
+use std::collections::BTreeMap;
+
 use quoll_core::access::Operation::Delete;
 use quoll_core::ids::Offset;
 use quoll_core::metadata::is_internal;
@@ -33,15 +35,13 @@ pub(super) async fn answer<R: Runtime>(
     let deleting = client.shard.ask_each(questions, Partition::delete_before);
     let mut answers = R::before(deadline::<R>(request.timeout_ms), deleting).await.into_iter().flatten();
 
+    let mut starts = BTreeMap::<_, BTreeMap<_, _>>::new();
     let topics = request.topics.into_iter().map(|topic| {
         let partitions = topic.partitions.iter().map(|partition| {
             let result = DeleteRecordsPartitionResult::default().with_partition_index(partition.partition_index);
             match answers.next().unwrap_or(Err(ResponseError::RequestTimedOut)) {
                 Ok(Offset(start)) => {
-                    let (name, index) = (topic.name.as_str(), partition.partition_index);
-                    client.audit(format_args!(
-                        "has deleted the records before {start} of topic {name:?}, partition {index}"
-                    ));
+                    starts.entry(topic.name.clone()).or_default().insert(partition.partition_index, start);
                     result.with_low_watermark(start)
                 }
                 Err(error) => result.with_error_code(error.code()).with_low_watermark(-1),
@@ -49,5 +49,12 @@ pub(super) async fn answer<R: Runtime>(
         });
         DeleteRecordsTopicResult::default().with_partitions(partitions.collect()).with_name(topic.name)
     });
-    DeleteRecordsResponse::default().with_topics(topics.collect())
+    let response = DeleteRecordsResponse::default().with_topics(topics.collect());
+    for (name, starts) in starts {
+        client.audit(format_args!(
+            "has deleted records of topic {:?}, whose partitions start at {starts:?}",
+            name.as_str()
+        ));
+    }
+    response
 }

@@ -10,6 +10,7 @@ use quoll_wire::messages::delete_topics_response::DeletableTopicResult;
 use quoll_wire::messages::{DeleteTopicsRequest, DeleteTopicsResponse, TopicName};
 
 use super::Subject::{Cluster, Topic};
+use super::throttle::OverQuota;
 use super::{Client, deadline, mentions, text};
 
 const FIRST_VERSION_WITH_QUOTA_ERROR: i16 = 5;
@@ -53,13 +54,9 @@ pub(super) async fn answer<R: Runtime>(
     let (once, repeated): (Vec<_>, Vec<_>) = mentions(found).into_iter().partition(|(_, count)| *count == 1);
     results.extend(repeated.into_iter().map(|(topic, _)| result(topic, Err(twice()))));
 
-    let changes = once.iter().map(|(topic, _)| {
-        let count = view.topic_with_id(topic.id).map_or(0, |known| known.topic.partitions.len());
-        client
-            .charge_for_partitions(count, version >= FIRST_VERSION_WITH_QUOTA_ERROR)
-            .map(|()| Change::DeleteTopic(topic.id))
-    });
-    let outcomes = client.change_each(changes.collect(), deadline).await;
+    let changes = once.iter().map(|(topic, _)| Ok(Change::DeleteTopic(topic.id))).collect();
+    let outcomes =
+        client.change_partitions(changes, OverQuota::at(version, FIRST_VERSION_WITH_QUOTA_ERROR), deadline).await;
     results.extend(once.into_iter().zip(outcomes).map(|((topic, _), outcome)| result(topic, outcome.map(drop))));
     DeleteTopicsResponse::default().with_responses(results)
 }
@@ -67,7 +64,7 @@ pub(super) async fn answer<R: Runtime>(
 /// After a refusal, `named` has all that the client may know.
 fn resolve<R: Runtime>(client: &Client<R>, view: &View, named: &mut Named) -> Result<Named, Refusal> {
     let demand = |operation, name: &str| {
-        if client.may(Delete, Cluster) { Ok(()) } else { client.demand(operation, Topic(name)) }
+        if client.may(Delete, Cluster) { Ok(()) } else { client.require_with_message(operation, Topic(name)) }
     };
     let topic = match (&named.name, named.id.is_nil()) {
         (Some(name), true) => demand(Describe, name).map(|()| view.topic(name))?,

@@ -25,7 +25,7 @@ pub(super) async fn answer<R: Runtime>(
 ) -> DescribeQuorumResponse {
     let refused =
         |code, message| DescribeQuorumResponse::default().with_error_code(code).with_error_message(Some(message));
-    if let Err(refusal) = client.demand(Describe, Cluster) {
+    if let Err(refusal) = client.require_with_message(Describe, Cluster) {
         return refused(refusal.code, text(refusal.message));
     }
     let is_for_controller = matches!(&request.topics[..], [topic]

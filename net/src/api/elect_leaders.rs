@@ -29,7 +29,7 @@ pub(super) async fn answer<R: Runtime>(
     request: ElectLeadersRequest,
 ) -> ElectLeadersResponse {
     let (shard, view, kind) = (&client.shard, client.shard.view(), request.election_type);
-    let allowed = client.demand(Alter, Cluster);
+    let allowed = client.require_with_message(Alter, Cluster);
     let wanted: Vec<(&str, Vec<i32>)> = match &request.topic_partitions {
         None if allowed.is_err() => Vec::new(),
         Some(named) => named.iter().map(|one| (one.topic.as_str(), one.partitions.clone())).collect(),

@@ -37,12 +37,13 @@ pub(super) async fn answer<R: Runtime>(
         client.shard.create_if_missing(internal).await;
     }
     let find = |key| {
-        let found = match internal.map(|internal| (internal, client.require(Describe, subject(StrBytes::as_str(key)))))
-        {
-            Some((internal, Ok(()))) => locate(client, internal, key),
-            Some((_, Err(error))) if version >= FIRST_VERSION_WITH_MANY_KEYS => refused(error, ""),
-            Some((_, Err(error))) => refused(error, "Authorization failed."),
-            None => refused(InvalidRequest, "Quoll has no coordinator of this type."),
+        let Some(internal) = internal else {
+            return refused(InvalidRequest, "Quoll has no coordinator of this type.").with_key(StrBytes::clone(key));
+        };
+        let found = match client.require(Describe, subject(StrBytes::as_str(key))) {
+            Ok(()) => locate(client, internal, key),
+            Err(error) if version >= FIRST_VERSION_WITH_MANY_KEYS => refused(error, ""),
+            Err(error) => refused(error, "Authorization failed."),
         };
         found.with_key(key.clone())
     };

@@ -19,7 +19,8 @@ use quoll_wire::messages::{BrokerId, MetadataRequest, MetadataResponse, TopicNam
 use quoll_wire::request::{Malformed, Request};
 
 use super::Subject;
-use super::create_topics::{charge, check_may_create};
+use super::create_topics::check_may_create;
+use super::throttle::OverQuota;
 use super::{Client, text};
 
 /// If creation takes longer, the client is told that the topic is unknown, and asks again.
@@ -155,10 +156,10 @@ pub(super) async fn create_missing<R: Runtime>(client: &Client<R>, request: &Req
     let create = |name: &&&TopicName| {
         let (name, id) = (name.to_string(), quoll_io::random_uuid::<R>());
         let new = NewTopic { name, id, overrides: Overrides::new(), layout: layout.clone(), validate_only: false };
-        charge(client, &new, true).ok().map(|()| Change::CreateTopic(new))
+        Ok(Change::CreateTopic(new))
     };
     let deadline = R::now() + AUTO_CREATE_TIMEOUT;
-    client.change(missing.iter().filter_map(create).collect(), deadline).await;
+    client.change_partitions(missing.iter().map(create).collect(), OverQuota::Skip, deadline).await;
     let view = shard.view();
     let created: Vec<_> = missing.iter().filter_map(|name| Some(view.topic(name).ok()?.topic.clone())).collect();
     shard.await_leaders(&created, deadline).await;

@@ -7,6 +7,7 @@ mod alter_client_quotas;
 mod alter_configs;
 mod alter_user_scram_credentials;
 mod api_versions;
+mod changes;
 mod client;
 mod consumer_group_describe;
 mod consumer_group_heartbeat;
@@ -160,6 +161,17 @@ pub(crate) enum Hangup {
     /// The only way to make such a producer look for the leader again.
     #[error("a write with acks=0 failed with error {0}")]
     UnacknowledgedFailure(i16),
+}
+
+impl Hangup {
+    /// What a stranger sends goes to the audit log, which limits its rate.
+    pub(crate) fn before_login(self) -> Self {
+        match self {
+            Self::Io(error) if error.kind() == io::ErrorKind::InvalidData => Self::Stranger(error.to_string()),
+            Self::Malformed(_) | Self::Stalled(_) => Self::Stranger(self.to_string()),
+            _ => self,
+        }
+    }
 }
 
 /// Answers any request but Produce.

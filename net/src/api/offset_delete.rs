@@ -1,5 +1,7 @@
 //! OffsetDelete (KIP-496).
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use quoll_core::access::Operation::Delete;
 use quoll_core::groups::{Groups, code_of};
 use quoll_core::settings::quote;
@@ -28,20 +30,22 @@ pub(super) async fn answer<R: Runtime>(
         Ok(outcomes) => Ok(outcomes.into_iter()),
         Err(error) => return OffsetDeleteResponse::default().with_error_code(error.code()),
     };
+    let mut deleted = BTreeMap::<_, BTreeSet<_>>::new();
     let topics = request.topics.into_iter().zip(verdicts).map(|(topic, verdict)| {
         let partitions = topic.partitions.iter().map(|partition| {
-            let outcome = verdict.and_then(|()| next_outcome(&mut outcomes)).inspect(|()| {
-                let (name, index) = (topic.name.as_str(), partition.partition_index);
-                client.audit(format_args!(
-                    "has deleted the offset of group {} in topic {name:?}, partition {index}",
-                    quote(group)
-                ));
-            });
+            let outcome = verdict.and_then(|()| next_outcome(&mut outcomes));
+            if outcome.is_ok() {
+                deleted.entry(topic.name.to_string()).or_default().insert(partition.partition_index);
+            }
             OffsetDeleteResponsePartition::default()
                 .with_partition_index(partition.partition_index)
                 .with_error_code(code_of(outcome))
         });
         OffsetDeleteResponseTopic::default().with_partitions(partitions.collect()).with_name(topic.name)
     });
-    OffsetDeleteResponse::default().with_topics(topics.collect())
+    let response = OffsetDeleteResponse::default().with_topics(topics.collect());
+    if !deleted.is_empty() {
+        client.audit(format_args!("has deleted the offsets of group {} in {deleted:?}", quote(group)));
+    }
+    response
 }

@@ -1,11 +1,11 @@
-//! What a client may do, and the audit of what it is refused and what it changes.
+//! What a client may do, and the audit of what it is refused.
 
 use std::fmt;
 use std::rc::Rc;
 
 use quoll_core::access::{CLUSTER_NAME, Kind, Operation, Operations};
 use quoll_core::ids::TopicId;
-use quoll_core::metadata::{AccessChange, Change, Edit, Outcome, Refusal, Resource};
+use quoll_core::metadata::Refusal;
 use quoll_core::settings::quote;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::{TopicView, View};
@@ -15,7 +15,8 @@ use quoll_wire::ResponseError::{
 };
 
 use super::{Client, Hangup};
-use crate::security::hash_of;
+
+const MAX_LOGGED_PER_REQUEST: u8 = 5;
 
 /// What an ACL can be about.
 #[derive(Clone, Copy)]
@@ -52,7 +53,7 @@ impl<R: Runtime> Client<R> {
             return Ok(());
         }
         let (kind, name, error) = subject.parts();
-        self.security.audit.refusal::<R>(|| format!("{operation:?} on {kind:?} {} to {self}", quote(name)));
+        self.audit_refusal(|| format!("{operation:?} on {kind:?} {} to {self}", quote(name)));
         Err(error)
     }
 
@@ -77,14 +78,13 @@ impl<R: Runtime> Client<R> {
         self.require(operation, Subject::Topic(&found.topic.name)).map(|()| found)
     }
 
-    /// As [`Self::require`], for answers that have a message.
-    pub(super) fn demand(&self, operation: Operation, subject: Subject<'_>) -> Result<(), Refusal> {
+    pub(super) fn require_with_message(&self, operation: Operation, subject: Subject<'_>) -> Result<(), Refusal> {
         let refusal = |error| Refusal::new(error, format!("{:?} authorization failed.", subject.parts().0));
         self.require(operation, subject).map_err(refusal)
     }
 
-    /// Takes the topics that it may not read out of a request, and all unless that is `allowed` as a whole. Returns the
-    /// verdict on each that it had.
+    /// Leaves only the topics that it may read, and none if the request is not `allowed` at all. Returns a verdict for
+    /// each of the topics that there were.
     pub(super) fn keep_readable<T>(
         &self,
         allowed: Result<(), ResponseError>,
@@ -115,89 +115,20 @@ impl<R: Runtime> Client<R> {
     }
 
     pub(crate) fn turn_away(&self, reason: &str) -> Hangup {
-        self.security
-            .audit
-            .refusal::<R>(|| format!("a connection from {} on {}: {reason}", self.address, self.endpoint.name));
+        self.audit_refusal(|| format!("a connection from {} on {}: {reason}", self.address, self.endpoint.name));
         Hangup::Audited
     }
 
     /// Notes an admin change that has been made.
     pub(super) fn audit(&self, deed: fmt::Arguments<'_>) {
-        self.security.audit.change(format_args!("{self} {deed}"));
+        self.guard.audit.change(format_args!("{self} {deed}"));
     }
 
-    /// Has the controller make the changes. The outcomes keep their order.
-    pub(super) async fn change(&self, changes: Vec<Change>, deadline: Instant) -> Vec<Result<Outcome, Refusal>> {
-        let view = self.shard.view();
-        let outcomes = self.shard.change(changes.clone(), deadline).await;
-        for (change, outcome) in changes.iter().zip(&outcomes) {
-            let doubt = match outcome {
-                Ok(_) => "has ",
-                Err(refusal) if *refusal == Refusal::timed_out() => "may have ",
-                Err(_) => continue,
-            };
-            for deed in deeds(&view, change, outcome.as_ref().ok()) {
-                self.audit(format_args!("{doubt}{deed}"));
-                R::yield_if_needed().await;
-            }
+    /// A request may name many things, and its first few tell enough.
+    fn audit_refusal(&self, line: impl FnOnce() -> String) {
+        if self.refusals.replace(self.refusals.get().saturating_add(1)) < MAX_LOGGED_PER_REQUEST {
+            let key = ("refusals", self.requester.user(), self.address);
+            self.guard.audit.refusal::<R>(&self.guard.allowances.find(key, R::now() - Instant::default()), line);
         }
-        outcomes
     }
-
-    /// The same for those of the changes that are not refused already.
-    pub(super) async fn change_each(
-        &self,
-        changes: Vec<Result<Change, Refusal>>,
-        deadline: Instant,
-    ) -> Vec<Result<Outcome, Refusal>> {
-        let mut outcomes = self.change(changes.iter().flatten().cloned().collect(), deadline).await.into_iter();
-        changes
-            .into_iter()
-            .map(|change| change.and_then(|_| outcomes.next().expect("each change has an outcome")))
-            .collect()
-    }
-}
-
-/// `view` is from before the change.
-fn deeds(view: &View, change: &Change, outcome: Option<&Outcome>) -> Vec<String> {
-    let deed = match change {
-        Change::CreateTopic(new) if !new.validate_only => format!("created topic {}", quote(&new.name)),
-        Change::DeleteTopic(id) => {
-            format!("deleted topic {:?} ({id})", view.topic_with_id(*id).map_or("", |known| &known.topic.name))
-        }
-        Change::AddPartitions(new) if !new.validate_only => {
-            format!("grown topic {} to {} partitions", quote(&new.topic), new.total)
-        }
-        Change::Configure(new) if !new.validate_only => {
-            let resource = match &new.resource {
-                Resource::Topic(name) => format!("topic {}", quote(name)),
-                Resource::Node(Some(node)) => format!("node {node}"),
-                Resource::Node(None) => "all nodes".to_owned(),
-            };
-            // A setting that the controller has not accepted may be a secret.
-            let edit = |(name, edit): (&String, &Edit)| match outcome {
-                Some(_) => format!("{name:?}: {edit:?}"),
-                None => quote(name),
-            };
-            let verb = if new.replaces_all { "replaced" } else { "changed" };
-            format!("{verb} the settings of {resource}: {}", Vec::from_iter(new.edits.iter().map(edit)).join(", "))
-        }
-        Change::Access(AccessChange::CreateAcls(acls)) => {
-            return acls.iter().map(|acl| format!("created ACL: {acl}")).collect();
-        }
-        Change::Access(AccessChange::DeleteAcls(filters)) => match outcome {
-            Some(Outcome::DeletedAcls(matches)) => {
-                return matches.iter().flatten().map(|acl| format!("deleted ACL: {acl}")).collect();
-            }
-            _ => format!("deleted the ACLs of {} filter(s)", filters.len()),
-        },
-        Change::Access(AccessChange::SetUser(user, credential)) => {
-            let (verb, mechanism) =
-                (if credential.is_some() { "set" } else { "deleted" }, hash_of(user.mechanism).mechanism());
-            format!("{verb} the {mechanism} credential of user {}", quote(&user.name))
-        }
-        Change::Access(AccessChange::SetQuotas(new)) if !new.is_trial() => format!("set the quotas of {new}"),
-        _ => return Vec::new(),
-    };
-    vec![deed]
 }

@@ -31,7 +31,7 @@ pub(super) fn resource<R: Runtime>(
     kind: i8,
     name: &str,
 ) -> Result<Resource, Refusal> {
-    client.demand(
+    client.require_with_message(
         operation,
         match kind {
             TOPIC => Subject::Topic(name),
@@ -114,9 +114,9 @@ async fn reload_stores<R: Runtime>(client: &Client<R>, mut new: NewSettings) -> 
         new.edits.retain(|name, edit| !matches!(edit, Edit::Set(value) if settings.is_store_setting(name, value)));
     }
     if new.edits.len() < count && !new.validate_only {
-        let security = client.security.clone();
-        let troubles =
-            R::unblock(move || security.reload_stores()).await.unwrap_or_else(|error| vec![error.to_string()]);
+        client.audit(format_args!("has asked for the key and trust stores to be reloaded"));
+        let guard = client.guard.clone();
+        let troubles = R::unblock(move || guard.reload_stores()).await.unwrap_or_else(|error| vec![error.to_string()]);
         troubles.into_iter().next().map_or(Ok(()), |trouble| Err(Refusal::new(InvalidRequest, trouble)))?;
     }
     Ok(new)

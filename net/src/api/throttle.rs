@@ -1,7 +1,7 @@
 //! Holds a connection to its quotas. As in Kafka, a request over a quota is answered at once, with the length of a pause
 //! during which its connection is not read.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, Ref, RefCell};
 use std::future::poll_fn;
 use std::pin::pin;
 use std::sync::{Arc, Weak};
@@ -16,8 +16,10 @@ use quoll_wire::request::Request;
 
 use super::Client;
 
-const OF_CLIENTS: [Quota; 4] = [Quota::ProducedBytes, Quota::FetchedBytes, Quota::RequestTime, Quota::Mutations];
-const LONGEST_PAUSE: Duration = Duration::from_millis(i32::MAX as u64);
+/// What is used beyond this is forgiven, so that no mistake locks a user out.
+const MAX_DEBT: Duration = Duration::from_secs(600);
+/// The same for request time, in windows.
+const MAX_TIME_DEBT: u32 = 10;
 /// A pause ends early if its quota has changed.
 const CHECK_QUOTAS_EVERY: Duration = Duration::from_secs(1);
 
@@ -27,23 +29,41 @@ pub(crate) struct Throttle {
     pub(super) client_id: RefCell<String>,
     /// Those that `meters` come from.
     quotas: RefCell<Weak<Quotas>>,
-    meters: RefCell<[Option<Meter>; OF_CLIENTS.len()]>,
-    /// The time of this shard that has not been charged yet.
-    busy: Cell<Duration>,
+    meters: RefCell<Vec<Meter>>,
     /// What the last request has earned.
     pause: Cell<Duration>,
+    /// Whether its last fetch was sent back empty.
+    has_missed_fetch: Cell<bool>,
 }
 
-#[derive(Clone)]
 struct Meter {
+    quota: Quota,
     rate: f64,
     allowance: Arc<Allowance>,
 }
 
+/// What becomes of a change of partitions that is over its quota.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum OverQuota {
+    /// It is made, and the connection pauses.
+    Pause,
+    /// It is refused, and the connection pauses.
+    Refuse,
+    /// It is refused without a word, since the client has asked for something else.
+    Skip,
+}
+
+impl OverQuota {
+    pub(super) fn at(version: i16, first_version_with_error: i16) -> Self {
+        if version >= first_version_with_error { Self::Refuse } else { Self::Pause }
+    }
+}
+
 impl<R: Runtime> Client<R> {
-    /// Charges for the request's bytes, and for the time that those before it have taken.
-    pub(crate) fn charge_for(&self, request: &Request) {
+    /// Works out the pause that the request's bytes have earned, and the time of those before it.
+    pub(crate) fn begin(&self, request: &Request) {
         self.api.set(Some(request.head.key));
+        self.refusals.set(0);
         let client_id = request.head.client_id.as_deref().unwrap_or_default();
         let client_id = &client_id[..client_id.ceil_char_boundary(MAX_NAME_BYTES + 1)];
         if *self.throttle.client_id.borrow() != client_id {
@@ -51,13 +71,22 @@ impl<R: Runtime> Client<R> {
             self.throttle.quotas.take();
         }
         self.update_meters();
-        self.throttle.pause.take();
-        self.charge(Quota::RequestTime, 100.0 * self.throttle.busy.take().as_secs_f64());
-        match request.head.key {
-            ApiKey::Produce => self.charge(Quota::ProducedBytes, request.frame_bytes as f64),
-            ApiKey::Fetch => self.charge(Quota::FetchedBytes, 0.0),
-            _ => {}
+        // As in Kafka, a long request must not cost a group's members their sessions.
+        self.throttle.pause.set(self.spend(Quota::RequestTime, 0.0).min(self.burst(Quota::RequestTime)));
+        if request.head.key == ApiKey::Produce {
+            self.pause_for(self.spend(Quota::ProducedBytes, request.frame_bytes as f64));
         }
+    }
+
+    /// A consumer that has sat out a pause gets its turn, so that no quicker one that shares its quota can starve it.
+    pub(super) fn may_fetch_now(&self) -> bool {
+        let debt = self.spend(Quota::FetchedBytes, 0.0);
+        let may = debt.is_zero() || self.throttle.has_missed_fetch.get();
+        self.throttle.has_missed_fetch.set(!may);
+        if !may {
+            self.pause_for(debt);
+        }
+        may
     }
 
     /// The next fetch pays for it, by coming back empty.
@@ -67,30 +96,33 @@ impl<R: Runtime> Client<R> {
 
     /// So that a consumer gets its share in even steps.
     pub(super) fn max_fetch_bytes(&self) -> usize {
-        let meter = self.meter(Quota::FetchedBytes);
-        meter.map_or(usize::MAX, |meter| (meter.rate * self.burst(Quota::FetchedBytes).as_secs_f64()) as usize)
+        let burst = self.burst(Quota::FetchedBytes).as_secs_f64();
+        self.meter(Quota::FetchedBytes).map_or(usize::MAX, |meter| (meter.rate * burst) as usize)
     }
 
-    /// For creating or deleting partitions. Only a client that knows the error `may_be_refused`.
-    pub(super) fn charge_for_partitions(&self, count: usize, may_be_refused: bool) -> Result<(), Refusal> {
-        if count == 0 {
-            return Ok(());
-        }
+    pub(super) fn charge_for_partitions(&self, count: usize, over_quota: OverQuota) -> Result<(), Refusal> {
         let debt = self.spend(Quota::Mutations, 0.0);
-        if may_be_refused && !debt.is_zero() {
-            self.throttle.pause.update(|pause| pause.max(debt));
+        if count > 0 && over_quota != OverQuota::Pause && !debt.is_zero() {
+            self.pause_for(if over_quota == OverQuota::Refuse { debt } else { Duration::ZERO });
             return Err(Refusal::new(ThrottlingQuotaExceeded, "The controller_mutation_rate has been exceeded."));
         }
-        let debt = self.spend(Quota::Mutations, count as f64);
-        if !may_be_refused {
-            self.throttle.pause.update(|pause| pause.max(debt));
-        }
+        self.spend(Quota::Mutations, count as f64);
         Ok(())
+    }
+
+    /// Ends a request that has been charged for partitions, of which `unmade` were refused after all.
+    pub(super) fn settle_partitions(&self, charged: usize, unmade: usize, over_quota: OverQuota) {
+        if let Some(meter) = self.meter(Quota::Mutations) {
+            meter.allowance.refund(meter.cost(unmade as f64));
+        }
+        if over_quota == OverQuota::Pause && charged > unmade {
+            self.pause_for(self.spend(Quota::Mutations, 0.0));
+        }
     }
 
     /// For the reply to the last request.
     pub(crate) fn throttle_ms(&self) -> i32 {
-        self.throttle.pause.get().min(LONGEST_PAUSE).as_millis() as i32
+        self.throttle.pause.get().as_micros().div_ceil(1000) as i32
     }
 
     pub(crate) async fn sit_out_pause(&self) {
@@ -100,30 +132,32 @@ impl<R: Runtime> Client<R> {
         }
     }
 
-    /// Counts the time that the shard spends on `work`, while there is a quota for that.
+    /// Charges the time that the shard spends on `work`, while there is a quota for that.
     pub(crate) async fn timed<T>(&self, work: impl Future<Output = T>) -> T {
         let mut work = pin!(work);
         poll_fn(|context| {
-            let start = self.throttle.meters.borrow()[Quota::RequestTime as usize].is_some().then(R::now);
+            // The first request is what tells whether there is one.
+            let start = (self.api.get().is_none() || self.meter(Quota::RequestTime).is_some()).then(R::now);
             let polled = work.as_mut().poll(context);
-            self.throttle.busy.update(|busy| start.map_or(busy, |start| busy + (R::now() - start)));
+            if let Some(start) = start {
+                self.spend(Quota::RequestTime, 100.0 * (R::now() - start).as_secs_f64());
+            }
             polled
         })
         .await
     }
 
-    fn charge(&self, quota: Quota, amount: f64) {
-        let debt = self.spend(quota, amount);
+    fn pause_for(&self, debt: Duration) {
         self.throttle.pause.update(|pause| pause.max(debt));
     }
 
     /// Returns the debt after that.
     fn spend(&self, quota: Quota, amount: f64) -> Duration {
-        let Some(Meter { rate, allowance }) = &self.throttle.meters.borrow()[quota as usize] else {
-            return Duration::ZERO;
-        };
-        let cost = Duration::try_from_secs_f64(amount / rate).unwrap_or(LONGEST_PAUSE);
-        allowance.spend(R::now() - Instant::default(), cost, self.burst(quota))
+        let Some(meter) = self.meter(quota) else { return Duration::ZERO };
+        let (now, burst) = (R::now() - Instant::default(), self.burst(quota));
+        let max_debt = if quota == Quota::RequestTime { MAX_TIME_DEBT * burst } else { MAX_DEBT };
+        let room = (burst + max_debt).saturating_sub(meter.allowance.debt(now, Duration::ZERO));
+        meter.allowance.spend(now, meter.cost(amount).min(room), burst)
     }
 
     fn burst(&self, quota: Quota) -> Duration {
@@ -131,29 +165,31 @@ impl<R: Runtime> Client<R> {
         if quota == Quota::Mutations { settings.mutation_burst } else { settings.burst }
     }
 
-    fn meter(&self, quota: Quota) -> Option<Meter> {
-        self.throttle.meters.borrow()[quota as usize].clone()
+    fn meter(&self, quota: Quota) -> Option<Ref<'_, Meter>> {
+        Ref::filter_map(self.throttle.meters.borrow(), |all| all.iter().find(|meter| meter.quota == quota)).ok()
     }
 
     /// Returns whether any has changed.
     fn update_meters(&self) -> bool {
         let view = self.shard.view();
-        let quotas = view.access().map(|access| &access.quotas);
-        let Some(quotas) = quotas.filter(|it| Arc::as_ptr(it) != self.throttle.quotas.borrow().as_ptr()) else {
-            return false;
-        };
+        let is_new = |quotas: &&Arc<Quotas>| Arc::as_ptr(quotas) != self.throttle.quotas.borrow().as_ptr();
+        let Some(quotas) = view.access().map(|access| &access.quotas).filter(is_new) else { return false };
         self.throttle.quotas.replace(Arc::downgrade(quotas));
         let client_id = self.throttle.client_id.borrow();
-        let meters = OF_CLIENTS.map(|quota| {
+        let meters = Vec::from_iter(Quota::ALL.iter().filter_map(|&quota| {
             let limit = quotas.limit(quota, self.requester.user(), &client_id)?;
             // A debt is a time at one rate, so a new rate starts afresh.
             let key = (quota as u8, limit.user, limit.client_id, limit.rate.to_bits());
-            Some(Meter {
-                rate: limit.rate,
-                allowance: self.security.allowances.find(key, R::now() - Instant::default()),
-            })
-        });
-        let rates = |meters: &[Option<Meter>; 4]| meters.each_ref().map(|meter| Some(meter.as_ref()?.rate));
+            let allowance = self.guard.allowances.find(key, R::now() - Instant::default());
+            Some(Meter { quota, rate: limit.rate, allowance })
+        }));
+        let rates = |meters: &[Meter]| Vec::from_iter(meters.iter().map(|meter| (meter.quota, meter.rate)));
         rates(&meters) != rates(&self.throttle.meters.replace(meters))
+    }
+}
+
+impl Meter {
+    fn cost(&self, amount: f64) -> Duration {
+        Duration::try_from_secs_f64(amount / self.rate).unwrap_or(Duration::MAX)
     }
 }

@@ -14,13 +14,9 @@ pub struct Address {
 impl FromStr for Address {
     type Err = &'static str;
 
-    /// Takes `host:port` or `[ipv6]:port`, with or without the `PLAINTEXT://` of a listener setting.
+    /// Takes `host:port` or `[ipv6]:port`, with or without the `NAME://` of a listener setting, which says nothing of security.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = match text.trim().split_once("://") {
-            Some((scheme, rest)) if scheme.eq_ignore_ascii_case("plaintext") => rest,
-            Some(_) => return Err("only PLAINTEXT listeners are supported"),
-            None => text.trim(),
-        };
+        let text = text.trim().split_once("://").map_or(text.trim(), |(_, rest)| rest);
         let (host, port) = text.rsplit_once(':').ok_or("expected HOST:PORT")?;
         let host = match host.strip_prefix('[') {
             Some(bracketed) => bracketed.strip_suffix(']').ok_or("expected [IPV6]:PORT")?,
@@ -54,10 +50,10 @@ mod tests {
 
     #[test]
     fn addresses_parse_as_users_type_them() {
-        for (typed, clean) in [(" a:1 ", "a:1"), ("plaintext://a.b:9", "a.b:9"), ("[::1]:9092\r", "[::1]:9092")] {
+        for (typed, clean) in [(" a:1 ", "a:1"), ("SASL_SSL://a.b:9", "a.b:9"), ("[::1]:9092\r", "[::1]:9092")] {
             assert_eq!(typed.parse::<Address>().unwrap().to_string(), clean);
         }
-        for bad in ["", "a", ":1", "a:", "a:0", "a:65536", "::1:9092", "[::1]", "a b:1", "SSL://a:1"] {
+        for bad in ["", "a", ":1", "a:", "a:0", "a:65536", "::1:9092", "[::1]", "a b:1", "SSL://a"] {
             assert!(bad.parse::<Address>().is_err(), "{bad:?}");
         }
     }

@@ -14,21 +14,21 @@ use std::task::{Context, Poll};
 use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::LocalBoxFuture;
+use quoll_core::ids::NodeId;
 use quoll_core::settings::Settings;
 use quoll_io::runtime::{Runtime, Stream};
 use quoll_shards::{Channel, Entrance, Shard, Transport};
-use quoll_wire::ResponseError::SaslAuthenticationFailed;
 
 use self::standby::Standbys;
-use crate::client::{Address, Error};
+use crate::client::{Address, Error, Security};
 use crate::frames::{FrameReader, write_chunks};
-use crate::security::Security;
-use crate::security::login::{NODE, NODE_WITH_SHARED_LOGIN};
+use crate::security::Guard;
+use crate::security::login::NODE_CLIENT_ID;
 use crate::stream::Wire;
 
 /// In the place of an API key and version. No Kafka API will have this key.
 const LINK: [u8; 4] = *b"QUOL";
-const OFFER: [u8; Opening::BYTES] = *b"QUOFER";
+const OFFER: [u8; 2] = *b"QO";
 /// For the handshake, so that a caller which has not shown who it is can take little memory.
 const FIRST_FRAME_BYTES: usize = 1 << 20;
 /// The controller's state for the largest cluster fits.
@@ -39,8 +39,8 @@ const FRAME_BYTES: usize = 256 << 20;
 pub(crate) enum Opening {
     /// With the shard that the caller wants.
     Link(u16),
-    /// The caller stands by, for the other side to send a `Link`.
-    Offer,
+    /// This node stands by, for the other side to send a `Link`.
+    Offer(NodeId),
 }
 
 impl Opening {
@@ -49,52 +49,58 @@ impl Opening {
 
     pub(crate) fn parse(frame: &[u8]) -> Option<Self> {
         let link = || Some(Self::Link(u16::from_be_bytes(frame.strip_prefix(&LINK)?.try_into().ok()?)));
-        if frame == OFFER { Some(Self::Offer) } else { link() }
+        link().or_else(|| Some(Self::Offer(NodeId(i32::from_be_bytes(frame.strip_prefix(&OFFER)?.try_into().ok()?)))))
     }
 
     fn frame(self) -> Bytes {
         let prefix = (Self::BYTES as u32).to_be_bytes();
         match self {
             Self::Link(shard) => [&prefix[..], &LINK, &shard.to_be_bytes()].concat().into(),
-            Self::Offer => [&prefix[..], &OFFER].concat().into(),
+            Self::Offer(node) => [&prefix[..], &OFFER, &node.0.to_be_bytes()].concat().into(),
         }
     }
 }
 
 pub(crate) struct Sockets<R: Runtime> {
     max_frame_bytes: usize,
-    security: Arc<Security>,
-    /// On a node that is only a controller.
-    standbys: Option<Standbys<R>>,
-    is_secured: bool,
+    guard: Arc<Guard>,
+    standbys: Standbys<R>,
+    /// Whether to try plaintext on a listener of which the settings say nothing.
+    trusts_network: bool,
 }
 
 impl<R: Runtime> Sockets<R> {
-    pub(crate) fn new(settings: &Settings, security: Arc<Security>) -> Arc<Self> {
-        let (standbys, is_secured) = ((!settings.is_broker).then(Standbys::new), settings.security.is_any_on());
-        Arc::new(Self { max_frame_bytes: max_frame_bytes(settings), security, standbys, is_secured })
+    pub(crate) fn new(settings: &Settings, guard: Arc<Guard>) -> Arc<Self> {
+        let own = settings
+            .controller_listeners
+            .first()
+            .filter(|_| !settings.is_broker)
+            .unwrap_or(&settings.inter_broker_listener);
+        let trusts_network = !settings.security.listeners[own].is_on();
+        Arc::new(Self { max_frame_bytes: max_frame_bytes(settings), guard, standbys: Standbys::new(), trusts_network })
     }
 
-    async fn open(&self, entrance: &Entrance) -> io::Result<Wire<R>> {
-        match self.standbys.as_ref().filter(|_| !entrance.is_controller) {
-            Some(standbys) if self.is_secured || standbys.has_heard_from(&entrance.address) => {
-                Ok(standbys.take(&entrance.address).await)
-            }
-            _ => self.dial(entrance).await,
+    pub(crate) fn keep_standby(&self, node: NodeId, stream: Wire<R>) {
+        self.standbys.keep(node, stream);
+    }
+
+    async fn open(&self, node: Option<NodeId>, entrance: &Entrance) -> io::Result<Wire<R>> {
+        let Some(node) = node else { return self.dial(entrance).await };
+        let can_dial = self.guard.callers.contains_key(&entrance.listener)
+            || (self.trusts_network && !self.standbys.has_had(node));
+        match self.standbys.try_take(node) {
+            Some(stream) => Ok(stream),
+            None if can_dial => self.dial(entrance).await,
+            None => self.standbys.take(node).await,
         }
     }
 
     async fn dial(&self, entrance: &Entrance) -> io::Result<Wire<R>> {
-        let caller = if entrance.is_controller { &self.security.to_controllers } else { &self.security.to_brokers };
-        let caller = caller.as_ref().map_err(|reason| io::Error::other(reason.clone()))?;
+        let unknown = || format!("this node has no settings for listener {:?}", entrance.listener);
+        let caller = self.guard.callers.get(&entrance.listener).cloned();
+        let caller = caller.unwrap_or_else(|| self.trusts_network.then(Security::default).ok_or_else(unknown));
         let address = Address { host: entrance.address.host.clone(), port: entrance.address.port };
-        let uses_scram = caller.login.as_ref().is_some_and(|login| login.mechanism().starts_with("SCRAM"));
-        let mut opened = caller.open(&address, NODE_WITH_SHARED_LOGIN).await;
-        // While a password is being changed, the other node may have the old one in its settings.
-        if uses_scram && opened.as_ref().is_err_and(|error| error.code() == Some(SaslAuthenticationFailed)) {
-            opened = caller.open(&address, NODE).await;
-        }
-        opened.map_err(|error| match error {
+        caller.map_err(io::Error::other)?.open(&address, NODE_CLIENT_ID).await.map_err(|error| match error {
             Error::Unreachable { reason, .. } | Error::Protocol { reason, .. } => io::Error::other(reason),
             _ => io::Error::other(error.to_string().escape_debug().to_string()),
         })
@@ -105,10 +111,16 @@ impl<R: Runtime> Sockets<R> {
 pub(crate) struct Links<R: Runtime>(pub(crate) Arc<Sockets<R>>);
 
 impl<R: Runtime> Transport for Links<R> {
-    fn connect(&self, entrance: Entrance, shard: u16) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
+    fn connect(
+        &self,
+        node: Option<NodeId>,
+        entrance: Entrance,
+        shard: u16,
+    ) -> LocalBoxFuture<'static, io::Result<Box<dyn Channel>>> {
         let sockets = self.0.clone();
         async move {
-            let channel = Peer::new(sockets.open(&entrance).await?, FrameReader::default(), sockets.max_frame_bytes);
+            let channel =
+                Peer::new(sockets.open(node, &entrance).await?, FrameReader::default(), sockets.max_frame_bytes);
             channel.write(&mut [Opening::Link(shard).frame()].into()).await?;
             Ok(Box::new(channel) as Box<dyn Channel>)
         }

@@ -1,37 +1,47 @@
-//! How a node that is only a controller reaches the brokers of a secured cluster.
+//! How a controller of a secured cluster reaches a node that it cannot dial.
 //!
-//! In Kafka it never calls them, so its settings hold nothing that would get it past their listener. Instead each broker
-//! keeps a few connections to it standing by, and it takes one whenever it would have dialled.
+//! In Kafka nodes call the controllers, and not the other way round. So one that is only a controller has nothing that
+//! would get it past the brokers' listener, and a node that has yet to get its users and ACLs may not let it in. Such
+//! a node keeps a few connections to the controller standing by, which takes one in place of dialling.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::io;
 use std::rc::Rc;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::{Context, Waker};
 use std::time::Duration;
 
+use bytes::BytesMut;
 use event_listener::Event;
+use futures_util::future::join_all;
+use quoll_core::ids::NodeId;
 use quoll_core::metadata::MAX_NODES;
-use quoll_core::settings::Address;
-use quoll_io::runtime::{Runtime, Stream};
+use quoll_io::runtime::{Instant, Runtime, Stream};
 use quoll_shards::{Entrance, Shard};
 
 use super::{Opening, Sockets, accept};
 use crate::frames::{FrameReader, write_chunks};
 use crate::stream::{Detached, Wire};
 
-/// From each broker to each controller.
+/// From one node to one controller.
 const CONNECTIONS: usize = 4;
-const MAX_ADDRESS_BYTES: usize = 1024;
-const OFFER_TIMEOUT: Duration = Duration::from_secs(5);
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(500);
 /// A controller that has lost power closes nothing, so an offer is renewed this often.
 const RENEW_AFTER: Duration = Duration::from_secs(10);
-/// After a controller has turned out to be a broker too, which can dial.
-const PAUSE_IF_UNNEEDED: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_ERROR: Duration = Duration::from_secs(1);
+/// For a controller that has no other way. It is less than a handshake may take, so that the reason gets into the log.
+const TAKE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// By the address of the broker. The newest is last.
-type Waiting<R> = BTreeMap<String, VecDeque<Detached<R>>>;
+type Waiting<R> = BTreeMap<NodeId, Offers<R>>;
 
+struct Offers<R: Runtime> {
+    /// With when each came. The newest is last.
+    connections: VecDeque<(Instant, Detached<R>)>,
+    last_came: Instant,
+}
+
+/// A controller's side. Any shard may take one.
 pub(super) struct Standbys<R: Runtime> {
     waiting: Mutex<Waiting<R>>,
     has_come: Event,
@@ -42,19 +52,48 @@ impl<R: Runtime> Standbys<R> {
         Self { waiting: Mutex::default(), has_come: Event::new() }
     }
 
-    /// Waits until there is one.
-    pub(super) async fn take(&self, broker: &Address) -> Wire<R> {
+    pub(super) fn keep(&self, node: NodeId, stream: Wire<R>) {
+        let mut waiting = self.waiting();
+        if waiting.len() >= 2 * MAX_NODES {
+            waiting.pop_first();
+        }
+        let mut connections = waiting.remove(&node).map(|offers| offers.connections).unwrap_or_default();
+        connections.push_back((R::now(), stream.detach()));
+        if connections.len() > CONNECTIONS {
+            connections.pop_front();
+        }
+        waiting.insert(node, Offers { connections, last_came: R::now() });
+        self.has_come.notify(usize::MAX);
+    }
+
+    /// Whether the node has stood by lately, and so will again.
+    pub(super) fn has_had(&self, node: NodeId) -> bool {
+        self.waiting().get(&node).is_some_and(|offers| R::now() - offers.last_came < RENEW_AFTER)
+    }
+
+    pub(super) fn try_take(&self, node: NodeId) -> Option<Wire<R>> {
         loop {
-            let has_come = self.has_come.listen();
-            if let Some(detached) = self.waiting().get_mut(&broker.to_string()).and_then(VecDeque::pop_back) {
-                return Wire::attach(detached);
+            let (came, detached) = self.waiting().get_mut(&node)?.connections.pop_back()?;
+            let stream = Wire::attach(detached);
+            // The node sends nothing meanwhile, so anything to read is its close.
+            let is_open =
+                stream.poll_read(&mut Context::from_waker(Waker::noop()), &mut BytesMut::with_capacity(1)).is_pending();
+            if is_open && R::now() - came < RENEW_AFTER {
+                return Some(stream);
             }
-            has_come.await;
         }
     }
 
-    pub(super) fn has_heard_from(&self, broker: &Address) -> bool {
-        self.waiting().contains_key(&broker.to_string())
+    pub(super) async fn take(&self, node: NodeId) -> io::Result<Wire<R>> {
+        let deadline = R::now() + TAKE_TIMEOUT;
+        loop {
+            let has_come = self.has_come.listen();
+            if let Some(stream) = self.try_take(node) {
+                return Ok(stream);
+            }
+            let absent = || io::Error::other("it has not called, and this node has no settings to call its listener");
+            R::before(deadline, has_come).await.ok_or_else(absent)?;
+        }
     }
 
     fn waiting(&self) -> MutexGuard<'_, Waiting<R>> {
@@ -63,53 +102,51 @@ impl<R: Runtime> Standbys<R> {
 }
 
 impl<R: Runtime> Sockets<R> {
-    /// For a connection whose first frame was an offer. The second has the broker's address.
-    pub(crate) async fn keep_standby(&self, stream: Wire<R>, mut frames: FrameReader) -> io::Result<()> {
-        let address = R::before(R::now() + OFFER_TIMEOUT, frames.next(&stream, MAX_ADDRESS_BYTES)).await;
-        let address = String::from_utf8_lossy(&address.ok_or(io::ErrorKind::TimedOut)??).into_owned();
-        let Some(standbys) = &self.standbys else {
-            return write_chunks(&stream, &mut [Opening::Offer.frame()].into()).await;
-        };
-        let mut waiting = standbys.waiting();
-        if waiting.len() >= 2 * MAX_NODES {
-            waiting.pop_first();
-        }
-        let of_broker = waiting.entry(address).or_default();
-        of_broker.push_back(stream.detach());
-        if of_broker.len() > CONNECTIONS {
-            of_broker.pop_front();
-        }
-        standbys.has_come.notify(usize::MAX);
-        Ok(())
-    }
-
-    /// On a broker, whose own `address` the controllers would have dialled.
-    pub(crate) fn stand_by(self: &Arc<Self>, shard: &Rc<Shard<R>>, address: &Address) {
-        let others = shard.settings().seeds.iter().filter(|seed| seed.node != Some(shard.settings().node_id));
-        for controller in others.flat_map(|seed| std::iter::repeat_n(Entrance::from(seed), CONNECTIONS)) {
-            let (sockets, shard, address) = (self.clone(), shard.clone(), address.to_string());
-            R::spawn(async move {
-                loop {
-                    let offered = R::before(R::now() + RENEW_AFTER, sockets.offer(&controller, &address)).await;
-                    match offered {
-                        Some(Ok((Opening::Link(wanted), stream, frames))) => {
-                            accept(&shard, stream, frames, controller.address.host.clone(), wanted).await;
-                        }
-                        Some(Ok((Opening::Offer, ..))) => R::sleep(PAUSE_IF_UNNEEDED).await,
-                        Some(Err(_)) => R::sleep(PAUSE_AFTER_ERROR).await,
-                        None => {}
-                    }
+    /// The other side. It runs on shard 0.
+    pub(crate) async fn stand_by_forever(self: Arc<Self>, shard: Rc<Shard<R>>) {
+        let served = Rc::new(RefCell::new(BTreeSet::new()));
+        loop {
+            R::sleep(LOOK_EVERY).await;
+            for node in shard.known_nodes() {
+                if needs_standby(&shard, node).is_some() && served.borrow_mut().insert(node) {
+                    let (sockets, shard, served) = (self.clone(), shard.clone(), served.clone());
+                    R::spawn(async move {
+                        join_all((0..CONNECTIONS).map(|_| sockets.stand_by(&shard, node))).await;
+                        served.borrow_mut().remove(&node);
+                    });
                 }
-            });
+            }
         }
     }
 
-    /// Returns once the controller wants the connection, or has given the offer back.
-    async fn offer(&self, controller: &Entrance, address: &str) -> io::Result<(Opening, Wire<R>, FrameReader)> {
-        let (stream, mut frames) = (self.dial(controller).await?, FrameReader::default());
-        let address = [&(address.len() as u32).to_be_bytes(), address.as_bytes()].concat();
-        write_chunks(&stream, &mut [Opening::Offer.frame(), address.into()].into()).await?;
-        let opening = Opening::parse(&frames.next(&stream, Opening::BYTES).await?).ok_or(io::ErrorKind::InvalidData)?;
-        Ok((opening, stream, frames))
+    async fn stand_by(&self, shard: &Rc<Shard<R>>, node: NodeId) {
+        while let Some(entrance) = needs_standby(shard, node) {
+            match R::before(R::now() + RENEW_AFTER, self.offer(shard.settings().node_id, &entrance)).await {
+                Some(Ok((stream, frames, wanted))) => accept(shard, stream, frames, entrance.to_string(), wanted).await,
+                Some(Err(_)) => R::sleep(PAUSE_AFTER_ERROR).await,
+                None => {}
+            }
+        }
     }
+
+    /// Returns once the controller takes the connection, with the shard that it wants.
+    async fn offer(&self, me: NodeId, controller: &Entrance) -> io::Result<(Wire<R>, FrameReader, u16)> {
+        let (stream, mut frames) = (self.dial(controller).await?, FrameReader::default());
+        write_chunks(&stream, &mut [Opening::Offer(me).frame()].into()).await?;
+        match Opening::parse(&frames.next(&stream, Opening::BYTES).await?) {
+            Some(Opening::Link(wanted)) => Ok((stream, frames, wanted)),
+            _ => Err(io::ErrorKind::InvalidData.into()),
+        }
+    }
+}
+
+/// Where to stand by for this node, if it is a controller that may not get in.
+fn needs_standby<R: Runtime>(shard: &Shard<R>, node: NodeId) -> Option<Entrance> {
+    let (entrance, settings) = (shard.entrance_of(node)?, shard.settings());
+    let is_needed = match shard.view().node(node) {
+        Some(known) if !known.is_broker && settings.is_broker => true,
+        Some(known) => known.is_controller && !shard.is_live(node),
+        None => settings.controller_listeners.contains(&entrance.listener),
+    };
+    is_needed.then_some(entrance)
 }

@@ -10,9 +10,10 @@ use quoll_io::runtime::{Instant, Runtime};
 
 /// The `tracing` target of its lines.
 pub const AUDIT_TARGET: &str = "audit";
-/// Any stranger can cause refusals, and must not be able to fill the disk or crowd the changes out.
-const REFUSAL_COST: Duration = Duration::from_millis(10);
-const REFUSAL_BURST: Duration = Duration::from_secs(10);
+/// Any stranger can cause refusals, and must neither fill the disk nor crowd others' refusals out.
+const COST_TO_NODE: Duration = Duration::from_millis(1);
+const COST_TO_CLIENT: Duration = Duration::from_millis(50);
+const BURST: Duration = Duration::from_secs(10);
 
 pub(crate) struct Audit {
     is_on: bool,
@@ -32,10 +33,12 @@ impl Audit {
         }
     }
 
-    pub(crate) fn refusal<R: Runtime>(&self, line: impl FnOnce() -> String) {
+    /// `own` is the allowance for refusals of this user at this address.
+    pub(crate) fn refusal<R: Runtime>(&self, own: &Allowance, line: impl FnOnce() -> String) {
         let now = R::now() - Instant::default();
-        if self.refusals.debt(now, REFUSAL_BURST).is_zero() {
-            self.refusals.spend(now, REFUSAL_COST, REFUSAL_BURST);
+        if own.debt(now, BURST).is_zero() && self.refusals.debt(now, BURST).is_zero() {
+            own.spend(now, COST_TO_CLIENT, BURST);
+            self.refusals.spend(now, COST_TO_NODE, BURST);
             tracing::warn!(target: AUDIT_TARGET, "audit: refused {}", line());
         } else {
             self.dropped.fetch_add(1, Relaxed);

@@ -36,7 +36,7 @@ impl Gate {
     pub(crate) async fn enter<R: Runtime>(&self, socket: R::Stream) -> Result<(Wire<R>, String), Hangup> {
         let Some(tls) = &self.tls else { return Ok((Wire::plain(socket), Requester::ANONYMOUS.to_owned())) };
         let wire = Wire::secure(socket, tls.accept()?).await.map_err(|error| match error.kind() {
-            std::io::ErrorKind::InvalidData => Hangup::Stranger(format!("TLS failed: {error}")),
+            std::io::ErrorKind::InvalidData => Hangup::Stranger(format!("no TLS session: {error}")),
             _ => error.into(),
         })?;
         let user = match self.rules.as_ref().and_then(|rules| Some((rules, wire.peer_name()?))) {

@@ -22,9 +22,9 @@ use crate::inflow::Inflow;
 use crate::stream::Wire;
 
 /// The client id of a node. It may log in before this one has joined the cluster, and then only turn into a link.
-pub(crate) const NODE: &str = "quoll-node";
-/// The same, for one that hopes to have the password that this node has.
-pub(crate) const NODE_WITH_SHARED_LOGIN: &str = "quoll-node-shared";
+pub(crate) const NODE_CLIENT_ID: &str = "quoll-node";
+/// Kafka answers one, and those that fail.
+const MAX_API_VERSIONS: usize = 3;
 
 pub(crate) struct Session {
     pub(crate) user: String,
@@ -33,24 +33,22 @@ pub(crate) struct Session {
     pub(crate) is_of_node: bool,
 }
 
-pub(crate) struct Login<'a, 'b, R: Runtime> {
+pub(crate) struct Dialogue<'a, 'b, R: Runtime> {
     pub(crate) client: &'a Client<R>,
     pub(crate) server: &'a Server,
     pub(crate) stream: &'a Wire<R>,
     pub(crate) inflow: &'a mut Inflow<'b, R>,
 }
 
-impl<R: Runtime> Login<'_, '_, R> {
+impl<R: Runtime> Dialogue<'_, '_, R> {
     pub(crate) async fn first(mut self) -> Result<Session, Hangup> {
-        let mut has_versions = false;
-        loop {
+        for _ in 0..=MAX_API_VERSIONS {
             let chunks = match request::parse(self.next_frame().await?)? {
                 Parsed::ApiVersionsTooNew { correlation_id } => api::refuse_api_versions(correlation_id)?.chunks,
                 Parsed::Request(request) if request.head.key == ApiKey::SaslHandshake => {
                     return self.shake_hands(request, None).await;
                 }
-                Parsed::Request(request) if request.head.key == ApiKey::ApiVersions && !has_versions => {
-                    has_versions = true;
+                Parsed::Request(request) if request.head.key == ApiKey::ApiVersions => {
                     self.client.admit(&request).await?;
                     api::answer(self.client, request, Held::default()).await?.chunks
                 }
@@ -59,14 +57,13 @@ impl<R: Runtime> Login<'_, '_, R> {
                 }
             };
             write_chunks(self.stream, &mut chunks.into()).await?;
-            R::yield_if_needed().await;
         }
+        Err(self.refuse("it keeps asking for API versions, and does not log in".into()).await)
     }
 
     pub(crate) async fn shake_hands(mut self, request: Request, last: Option<&Session>) -> Result<Session, Hangup> {
         let (to, client_id) = (request.head.reply_to(), request.head.client_id.as_deref().unwrap_or_default());
-        let shares_login = client_id == NODE_WITH_SHARED_LOGIN;
-        let is_of_node = (shares_login || client_id == NODE) && last.is_none() && self.client.may_be_peer();
+        let is_of_node = client_id == NODE_CLIENT_ID && last.is_none() && self.client.may_be_peer();
         if !is_of_node {
             self.client.admit(&request).await?;
         }
@@ -83,7 +80,7 @@ impl<R: Runtime> Login<'_, '_, R> {
         let first_folder = self.client.shard.founding().and_then(|founding| founding.seeds.first());
         let exchange = exchange.with_decoy_key(first_folder.map_or(&[], |(_, folder)| folder.as_bytes()));
         let session = Session { user: String::new(), mechanism, ends: None, is_of_node };
-        self.exchange(exchange, session, last, to.version == 0, shares_login && is_of_node).await
+        self.exchange(exchange, session, last, to.version == 0).await
     }
 
     /// After version 0 of the handshake, tokens are `bare` frames.
@@ -93,13 +90,11 @@ impl<R: Runtime> Login<'_, '_, R> {
         mut session: Session,
         last: Option<&Session>,
         is_bare: bool,
-        shares_login: bool,
     ) -> Result<Session, Hangup> {
         loop {
             let (to, token) = if is_bare { (None, self.next_frame().await?) } else { self.next_token().await? };
             let view = self.client.shard.view();
-            let credential =
-                |hash, name: &str| self.client.security.credential(view.access(), hash, name, shares_login);
+            let credential = |hash, name: &str| self.client.guard.credential(view.access(), hash, name);
             let step = exchange.step(&token, &credential, R::wall_clock_ms());
             drop((view, token));
             match step.and_then(|step| check_is_same(last, &session, step)) {

@@ -11,24 +11,15 @@ use quoll_io::runtime::Runtime;
 use quoll_sasl::Hash;
 use quoll_shards::Shard;
 
-use super::Security;
+use super::Guard;
 
 const SEED_TIMEOUT: Duration = Duration::from_secs(10);
 
-impl Security {
-    /// A node that has no metadata, or old metadata, gets it only from a node that has logged in. So one that says that
-    /// it `shares_login` with this node is checked against this node's own password.
-    pub(super) fn credential(
-        &self,
-        access: Option<&Access>,
-        hash: Hash,
-        name: &str,
-        shares_login: bool,
-    ) -> Option<quoll_sasl::Credential> {
+impl Guard {
+    pub(super) fn credential(&self, access: Option<&Access>, hash: Hash, name: &str) -> Option<quoll_sasl::Credential> {
         let user = User { name: name.to_owned(), mechanism: mechanism_of(hash) };
         let initial = || self.initial_users.get(&user).filter(|_| !access.is_some_and(|it| it.users.was_seeded(&user)));
-        let own = self.own_users.get(&user).filter(|_| shares_login);
-        let found = own.or_else(|| access?.users.credential(&user)).or_else(initial)?;
+        let found = access.and_then(|access| access.users.credential(&user)).or_else(initial)?;
         let Credential { salt, iterations, stored_key, server_key } = found.clone();
         Some(quoll_sasl::Credential { salt, iterations, stored_key, server_key })
     }
@@ -54,7 +45,7 @@ pub(super) fn read_initial(setting: &str) -> Result<BTreeMap<User, Credential>, 
     Ok(users.map_err(|error| error.to_string())?.into_iter().map(stored).collect())
 }
 
-pub(super) fn stored((name, hash, credential): (String, Hash, quoll_sasl::Credential)) -> (User, Credential) {
+fn stored((name, hash, credential): (String, Hash, quoll_sasl::Credential)) -> (User, Credential) {
     (User { name, mechanism: mechanism_of(hash) }, credential_of(credential))
 }
 

@@ -28,6 +28,8 @@ pub(crate) struct Tokens {
     grant: Option<Grant>,
     extensions: String,
     cache: Mutex<Cache>,
+    /// Held during a request, so that many connections made at once share one token.
+    renewal: Mutex<()>,
 }
 
 struct Grant {
@@ -53,7 +55,13 @@ impl Tokens {
             Error(format!("OAUTHBEARER has nowhere to get a token, and unsecured ones are not supported; set {URL}"))
         })?;
         let grant = (!endpoint.is_file()).then(|| Grant::new(settings, entry)).transpose()?;
-        Ok(Self { endpoint, grant, extensions: message::extensions(entry)?, cache: Mutex::default() })
+        Ok(Self {
+            endpoint,
+            grant,
+            extensions: message::extensions(entry)?,
+            cache: Mutex::default(),
+            renewal: Mutex::default(),
+        })
     }
 
     pub(crate) fn first_message(&self) -> Result<Vec<u8>, Error> {
@@ -76,19 +84,24 @@ impl Tokens {
     }
 
     fn granted(&self, grant: &Grant) -> Result<String, Error> {
-        // Held during the request, so that many connections made at once share one token.
-        let mut cache = self.cache();
-        if let Some(text) = cache.younger_than(RENEW_AT_SHARE_OF_LIFE) {
+        let still_valid = self.cache().younger_than(1.0);
+        let _renewal = match (self.renewal.try_lock(), still_valid) {
+            (Ok(renewal), _) => renewal,
+            (Err(_), Some(text)) => return Ok(text),
+            (Err(_), None) => self.renewal.lock().unwrap_or_else(PoisonError::into_inner),
+        };
+        if let Some(text) = self.cache().younger_than(RENEW_AT_SHARE_OF_LIFE) {
             return Ok(text);
         }
-        let error = match &cache.failure {
-            Some((at, error)) if at.elapsed() < PAUSE => error.clone(),
-            _ => match self.request(grant) {
-                Ok(token) => return Ok(cache.token.insert(token).text.clone()),
-                Err(error) => cache.failure.insert((Instant::now(), error)).1.clone(),
+        let recent = self.cache().failure.clone().filter(|(at, _)| at.elapsed() < PAUSE);
+        let error = match recent {
+            Some((_, error)) => error,
+            None => match self.request(grant) {
+                Ok(token) => return Ok(self.cache().token.insert(token).text.clone()),
+                Err(error) => self.cache().failure.insert((Instant::now(), error)).1.clone(),
             },
         };
-        cache.younger_than(1.0).ok_or(error)
+        self.cache().younger_than(1.0).ok_or(error)
     }
 
     fn request(&self, grant: &Grant) -> Result<Token, Error> {

@@ -7,8 +7,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::hash::equal_in_constant_time;
 use super::messages::{ServerFirst, server_signature};
-use super::salt::node_salt;
-use super::{Credential, Hash, MIN_ITERATIONS};
+use super::{Hash, MIN_ITERATIONS};
 use crate::Error;
 use crate::names::escape;
 
@@ -34,12 +33,6 @@ struct Salted {
 impl Account {
     pub(crate) fn new(hash: Hash, user: &str, password: &str) -> Self {
         Self { hash, user: user.to_owned(), password: password.to_owned(), cache: Mutex::default() }
-    }
-
-    pub(crate) fn own_credential(&self) -> (String, Hash, Credential) {
-        let salt = node_salt(self.hash, &self.user);
-        let salted = self.salted_password(&salt, MIN_ITERATIONS);
-        (self.user.clone(), self.hash, self.hash.credential(&salted, salt, MIN_ITERATIONS))
     }
 
     fn salted_password(&self, salt: &[u8], iterations: u32) -> Vec<u8> {

@@ -21,11 +21,6 @@ pub(super) fn decoy_salt(key: &[u8], hash: Hash, user: &str) -> Vec<u8> {
     base36(&hash.hmac(if key.is_empty() { &*DECOY_KEY } else { key }, user.as_bytes())).into_bytes()
 }
 
-/// The same on every node, so that a node which dials several salts its password once.
-pub(super) fn node_salt(hash: Hash, user: &str) -> Vec<u8> {
-    base36(&hash.hmac(b"quoll node salt", user.as_bytes())).into_bytes()
-}
-
 fn random_seed() -> [u8; SEED_BYTES] {
     let mut seed = [0; SEED_BYTES];
     openssl::rand::rand_bytes(&mut seed).expect("OpenSSL provides random bytes");

@@ -45,7 +45,7 @@ fn a_jaas_file_serves_listeners_nodes_and_clients() {
     assert_eq!(converse(&Arc::new(Login::client(&settings).unwrap()), &server, &[]).unwrap(), "single");
     let node = |mechanism| Arc::new(Login::node("CLIENT", mechanism, &settings).unwrap());
     assert_eq!(converse(&node("PLAIN"), &server, &[]).unwrap(), "admin");
-    assert_eq!(node("SCRAM-SHA-256").scram_credential().unwrap().0, "node");
+    assert!(node("SCRAM-SHA-256").begin().step(&[]).unwrap().unwrap().starts_with(b"n,,n=node,"));
 }
 
 #[test]
@@ -82,7 +82,7 @@ fn jaas_errors_give_the_place_and_never_the_text() {
         (format!("{PLAIN} required user_a=\"${{hunter2}}\";"), "system property"),
     ] {
         let jaas = file(&format!("KafkaServer {{\r\n{body}\n}};"));
-        let error = message(Server::new("CLIENT", &with_file(&jaas, &[])));
+        let error = message(Server::new("CLIENT", &with_file(&jaas, &[("sasl.enabled.mechanisms", "PLAIN")])));
         assert!(error.contains(expected) && error.contains(jaas.path().to_str().unwrap()), "{error}");
         assert!(!error.contains("hunter") && !error.contains('\n'), "{error}");
     }

@@ -45,7 +45,8 @@ fn no_damaged_password_or_jwt_passes() {
 #[test]
 fn no_scram_exchange_survives_a_damaged_message() {
     let (mut random, server, login) = (StdRng::seed_from_u64(2), server(), password_login("SCRAM-SHA-256", "a,b", "x"));
-    let (_, _, credential) = login.scram_credential().unwrap();
+    let hash = quoll_sasl::Hash::Sha256;
+    let credential = hash.credential(&hash.salt_password("x", b"salt", 4096), b"salt".into(), 4096);
     let mut completes = |damaged_turn| {
         let (mut attempt, mut exchange) = (login.begin(), server.begin(login.mechanism()).unwrap());
         let mut carry = |turn, token: Vec<u8>| if turn == damaged_turn { mutate(&mut random, &token) } else { token };

@@ -60,15 +60,6 @@ fn an_unknown_user_gets_a_stable_salt_of_the_usual_shape() {
 }
 
 #[test]
-fn a_login_passes_its_own_credential_on_any_node() {
-    let login = || password_login("SCRAM-SHA-512", "node", "secret");
-    let own = login().scram_credential().unwrap();
-    assert_eq!(own.2.salt, login().scram_credential().unwrap().2.salt);
-    assert_eq!(converse(&login(), &server(), &[own]).unwrap(), "node");
-    assert!(password_login("PLAIN", "node", "secret").scram_credential().is_none());
-}
-
-#[test]
 fn a_credential_can_be_made_of_empty_input() {
     assert_eq!(Hash::Sha512.credential(&[], Vec::new(), 0).stored_key.len(), 64);
     assert_eq!(Hash::Sha256.salt_password("", &[], 0).len(), 32);

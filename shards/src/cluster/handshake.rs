@@ -125,7 +125,7 @@ impl<R: Runtime> Shard<R> {
         let (shard, shard_count) = (self.index as u16, self.shard_count() as u16);
         Identity {
             remote: Remote { node: node.id, folder: node.folder, run: self.common.run, shard, shard_count },
-            address: node.into(),
+            address: Entrance::of_node(node, settings),
             is_controller: node.is_controller,
             seeds,
             cluster_id: founding.as_ref().map(|founding| founding.cluster_id.clone()).or(settings.cluster_id.clone()),
@@ -137,14 +137,16 @@ impl<R: Runtime> Shard<R> {
     /// Whoever is at the address, and even if they refuse us.
     pub(super) async fn greet(
         &self,
+        node: Option<NodeId>,
         address: &Entrance,
         shard: u16,
         purpose: Purpose,
     ) -> io::Result<(Box<dyn Channel>, Welcome)> {
         let greet = async {
-            let channel = self.common.transport.connect(address.clone(), shard).await?;
-            channel.send(&versioned(encode(&Hello { caller: self.identity(), purpose }))).await?;
-            let welcome: Welcome = open(&channel.receive().await?)?;
+            let channel = self.common.transport.connect(node, address.clone(), shard).await?;
+            let hello = versioned(encode(&Hello { caller: self.identity(), purpose }));
+            channel.send(&hello).await.map_err(explain_hangup)?;
+            let welcome: Welcome = open(&channel.receive().await.map_err(explain_hangup)?)?;
             check_shards(&welcome.host.remote)?;
             Ok((channel, welcome))
         };
@@ -159,7 +161,7 @@ impl<R: Runtime> Shard<R> {
         shard: u16,
         purpose: Purpose,
     ) -> io::Result<(Box<dyn Channel>, Remote)> {
-        let (channel, Welcome { host, conflict, .. }) = self.greet(address, shard, purpose).await?;
+        let (channel, Welcome { host, conflict, .. }) = self.greet(Some(node), address, shard, purpose).await?;
         match conflict {
             Some(conflict) => Err(io::Error::other(conflict.reason)),
             None if host.remote.node != node => Err(io::Error::other(format!("{host} has answered in its place"))),
@@ -213,6 +215,16 @@ impl<R: Runtime> Shard<R> {
         let address = self.directory.address(node)?;
         let reason = format!("{caller} and node {node} at {address} have the same node.id; give each its own");
         Some(Conflict { reason, may_pass: true })
+    }
+}
+
+fn explain_hangup(error: io::Error) -> io::Error {
+    use io::ErrorKind::{BrokenPipe, ConnectionReset, UnexpectedEof};
+    match error.kind() {
+        kind @ (BrokenPipe | ConnectionReset | UnexpectedEof) => {
+            io::Error::new(kind, "it hung up; if it is secured, check this node's certificate, login and ClusterAction")
+        }
+        _ => error,
     }
 }
 

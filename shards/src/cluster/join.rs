@@ -13,6 +13,7 @@ use quoll_io::store::Folder;
 use quoll_io::until;
 use quoll_wire::ResponseError;
 
+use super::Entrance;
 use super::seeds::Seeds;
 use crate::controller::Controller;
 use crate::shard::Shard;
@@ -64,7 +65,11 @@ impl<R: Runtime> Shard<R> {
         }
         self.call_all(async |shard: Rc<Self>| {
             let seeds = shard.settings().seeds.iter();
-            seeds.for_each(|seed| seed.node.into_iter().for_each(|node| shard.learn_address(node, &seed.into())));
+            seeds.for_each(|seed| {
+                seed.node
+                    .into_iter()
+                    .for_each(|node| shard.learn_address(node, &Entrance::of_seed(seed, shard.settings())))
+            });
         })
         .await;
 
@@ -156,6 +161,11 @@ impl<R: Runtime> Shard<R> {
         R::sleep(CATCH_UP_TIMEOUT).await;
         let me = &self.common.node;
         until(&self.view_changed, || self.view().node(me.id).is_some_and(|known| known.folder == me.folder)).await;
+        if self.settings().security.authorizer.is_some() {
+            tracing::warn!(
+                "the controller has not answered yet, so this node goes by the ACLs and users that it has stored"
+            );
+        }
     }
 
     async fn become_ready(self: &Rc<Self>) {

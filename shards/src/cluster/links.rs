@@ -27,6 +27,16 @@ impl<R: Runtime> Shard<R> {
         }
     }
 
+    /// The others, whether or not they have registered.
+    pub fn known_nodes(&self) -> impl Iterator<Item = NodeId> + use<R> {
+        self.directory.addresses().into_iter().map(|(node, _)| node)
+    }
+
+    /// Where the node is likeliest to answer.
+    pub fn entrance_of(&self, node: NodeId) -> Option<Entrance> {
+        self.directory.address(node)
+    }
+
     pub(super) async fn accept_link(self: &Rc<Self>, channel: &dyn Channel, caller: &Identity) -> io::Error {
         self.learn_address(caller.remote.node, &caller.address);
         if let Some(contact) = self.directory.contact(caller.remote.node) {

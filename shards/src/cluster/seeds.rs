@@ -93,8 +93,13 @@ impl<'a, R: Runtime> Seeds<'a, R> {
                 None => Ok((host, others)),
             });
             if let (Ok((host, others)), Some(_)) = (&answer, shard.founding()) {
-                self.spread([(host.remote.node, seed.into())].into_iter().chain(others.iter().cloned()).collect())
-                    .await;
+                self.spread(
+                    [(host.remote.node, Entrance::of_seed(seed, shard.settings()))]
+                        .into_iter()
+                        .chain(others.iter().cloned())
+                        .collect(),
+                )
+                .await;
             }
             answers.push(
                 answer.map(|(host, _)| host).map_err(|trouble| format!("the controller at {address}: {trouble}")),
@@ -111,7 +116,7 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         if settings.seeds.len() == 1 && (seed.node == Some(settings.node_id) || settings.listeners.iter().any(is_own)) {
             return Ok(Welcome { host: self.shard.identity(), conflict: None, others: Vec::new() });
         }
-        let greeted = self.shard.greet(&seed.into(), 0, Purpose::Greet).await;
+        let greeted = self.shard.greet(None, &Entrance::of_seed(seed, settings), 0, Purpose::Greet).await;
         greeted.map(|(_, welcome)| welcome).map_err(|error| error.to_string())
     }
 

@@ -82,10 +82,10 @@ class CombinedCluster(SecuredCluster):
     def client_facing_identity(self, node_id):
         return self.issuer.issue(f"broker-{node_id}", "Brokers", algorithm=RSA)
 
-    def newcomer(self, folder, identity, secret=None):
-        """A further broker, which shows `identity` to the controllers, and logs in to brokers with `secret`."""
+    def newcomer(self, folder, identity):
+        """A further broker, which shows `identity` to the controllers."""
         stores = key_store(identity, PEM_FILE) | trust_store(self.root, PEM_FILE)
-        own = stores | inter_broker_login(secret) | {"process.roles": "broker", "quoll.add.scram": None}
+        own = stores | inter_broker_login() | {"process.roles": "broker", "quoll.add.scram": None}
         return self._node(NEWCOMER_ID, folder, ports_for([INTERNAL, CLEAR]), own)
 
     def _stores(self, node_id):
@@ -135,8 +135,8 @@ class CombinedCluster(SecuredCluster):
         return Node(self.kind, folder, self.root.chain, PROTOCOLS, ports, settings | own, options)
 
 
-def inter_broker_login(secret=None):
-    login = jaas(SCRAM_MODULE, username="node", password=secret or password("node"))
+def inter_broker_login():
+    login = jaas(SCRAM_MODULE, username="node", password=password("node"))
     return on(INTERNAL, {"scram-sha-512.sasl.jaas.config": login})
 
 

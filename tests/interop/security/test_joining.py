@@ -1,5 +1,7 @@
 """Only a login with ClusterAction makes a node. Neither a client nor a node without one gets in."""
 
+import contextlib
+import functools
 import operator
 
 import pytest
@@ -12,7 +14,7 @@ from security.access import grant, spread_topic
 from security.combined import NEWCOMER_ID
 from security.nodes import ADMIN, CONTROLLER, INTERNAL
 from security.passwords import password
-from security.session import SCRAM_512, Login
+from security.session import SCRAM_512, Login, LoginFailed
 
 pytestmark = pytest.mark.quoll_only
 ANNOUNCEMENT = framed(b"QUOL\0\0")
@@ -40,17 +42,44 @@ def test_a_node_that_announces_itself_is_kept(cluster, root):
     assert answer_to_announcement(node.open(CONTROLLER, root.issue("node-2", "Nodes")), seconds=0.3) is None
 
 
+def as_node(node, secret=None):
+    """A node's client id lets it log in to one that has not joined yet."""
+    session = node.open(INTERNAL)
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(session)
+        session.call = functools.partial(session.call, header={"client_id": "quoll-node"})
+        session.log_in(Login(INTERNAL, "node", SCRAM_512, secret=secret))
+        stack.pop_all()
+    return session
+
+
+def test_a_nodes_client_id_is_no_way_round_the_password_and_no_way_to_requests(cluster):
+    node = cluster.nodes[1]
+    with pytest.raises(LoginFailed):
+        as_node(node, password("wrong"))
+    assert answer_to_announcement(as_node(node), seconds=0.3) is None
+    with as_node(node) as session:
+        session.send("Metadata", 12, topics=[])
+        assert session.last_bytes() == b""
+
+
+def test_a_client_cannot_stand_by_in_the_place_of_a_node(cluster):
+    with cluster.nodes[1].connect(Login(INTERNAL, "bob", SCRAM_512)) as session:
+        session.socket.sendall(framed(b"QO\0\0\0\2"))
+        assert session.last_bytes() == b""
+
+
 def has_stored(node, name):
     return any(name.encode() in file.read_bytes() for file in node.data.rglob("*") if file.is_file())
 
 
-def assert_never_joins(cluster, newcomer, name, cause, complaint="waiting for the controller"):
-    """`cause` is in the audit log of whichever end refuses. `complaint` is logged after some tries."""
+def assert_never_joins(cluster, newcomer, name, cause):
+    """`cause` is in the audit log of whichever end refuses. The newcomer complains after some tries."""
 
     def counts():
         nodes = [node for node in [*cluster.members, newcomer] if node.log.exists()]
         causes = sum(cause in line for node in nodes for line in node.audit_lines())
-        return causes, sum(node.all_written().count(complaint) for node in nodes)
+        return causes, sum(node.all_written().count("waiting for the controller") for node in nodes)
 
     spread_topic(cluster, name)
     before = counts()
@@ -90,12 +119,8 @@ def test_a_node_with_a_clients_certificate(cluster, root, tmp_path, name):
     assert_never_joins(cluster, cluster.newcomer(tmp_path, root.issue("Mallory", "Clients")), name, "CN=Mallory")
 
 
-def test_a_node_with_the_right_certificate_and_a_wrong_password(cluster, root, tmp_path, name):
-    newcomer = cluster.newcomer(tmp_path, root.issue(f"node-{NEWCOMER_ID}", "Nodes"), password("wrong"))
-    assert_never_joins(cluster, newcomer, name, "wrong password", complaint="SaslAuthenticationFailed")
-
-
 def test_a_node_with_the_right_certificate_and_password(cluster, root, tmp_path, name):
+    """It knows no SCRAM user yet, so at first it can let no other node in."""
     assert_joins(cluster, cluster.newcomer(tmp_path, root.issue(f"node-{NEWCOMER_ID}", "Nodes")), name)
 
 

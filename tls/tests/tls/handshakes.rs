@@ -74,7 +74,7 @@ fn a_huge_certificate_is_refused() {
         builder.append_extension(uri.unwrap()).unwrap();
     });
     let reason = refusal(&client(&huge.presented()), &server(&[("client.auth", "requested")]), "localhost");
-    assert_eq!(reason, "TLS failed: excessive message size");
+    assert_eq!(reason, "TLS error: excessive message size");
 }
 
 #[test]

@@ -140,8 +140,12 @@ impl Consumer {
     ) -> Response {
         let (id, owned, settings) = (admission.id.clone(), owned(request), &turn.settings.consumer);
         self.enter(turn, admission);
-        if settings.checks_acls {
-            self.subscriptions.attribute(&self.members[&id].profile.subscription, &joiner.requester);
+        let subscription = &self.members[&id].profile.subscription;
+        let shares_it = |other: &StrBytes| {
+            self.members.get(other).is_some_and(|it| Rc::ptr_eq(&it.profile.subscription, subscription))
+        };
+        if settings.checks_acls && self.subscriptions.attribute(subscription, (&id, &joiner.requester), shares_it) {
+            self.compared_versions = Default::default();
         }
         self.assign_if_due(turn);
         let has_changed = self.reconcile(turn, &id, request.member_epoch, owned.as_ref());

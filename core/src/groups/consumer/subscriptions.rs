@@ -26,8 +26,8 @@ pub(in crate::groups) struct Subscription {
 pub(super) struct Matches {
     topics: BTreeSet<TopicId>,
     topics_version: u64,
-    /// The pattern finds only what this one may describe. It is not stored, but learned from a heartbeat.
-    subscriber: Option<Arc<Requester>>,
+    /// The pattern finds only what this member may describe. It is not stored, but learned from a heartbeat.
+    subscriber: Option<(StrBytes, Arc<Requester>)>,
     acls_version: u64,
     /// The pattern has been tried on the topics that were created before this Raft group.
     tried_up_to: GroupId,
@@ -47,15 +47,16 @@ impl Subscription {
 }
 
 impl Matches {
-    fn for_subscriber(subscriber: Option<Arc<Requester>>) -> Self {
-        Self { subscriber, ..Self::default() }
+    fn start_afresh(&mut self) {
+        *self = Self { subscriber: self.subscriber.take(), ..Self::default() };
     }
 
     /// Returns `false` if the pattern is so slow that it has to go on another time.
     pub(super) fn update(&mut self, subscription: &Subscription, metadata: &Metadata) -> bool {
         let acls = &metadata.access.acls;
         if subscription.pattern.is_some() && self.acls_version != acls.version() {
-            *self = Self { acls_version: acls.version(), ..Self::for_subscriber(self.subscriber.take()) };
+            self.start_afresh();
+            self.acls_version = acls.version();
         }
         if self.topics_version == metadata.topics_version() {
             return true;
@@ -69,8 +70,9 @@ impl Matches {
                     self.tried_up_to = group;
                     return false;
                 }
-                let may_know =
-                    |who: &Arc<Requester>| who.operations(acls, Kind::Topic, &topic.name).has(Operation::Describe);
+                let may_know = |(_, who): &(_, Arc<Requester>)| {
+                    who.operations(acls, Kind::Topic, &topic.name).has(Operation::Describe)
+                };
                 let is_found = pattern.matches(&topic.name) && self.subscriber.as_ref().is_none_or(may_know);
                 self.topics.extend(is_found.then_some(topic.id));
             }
@@ -116,13 +118,27 @@ impl Subscriptions {
         subscription
     }
 
-    /// Says who has subscribed, unless that is known.
-    pub(super) fn attribute(&mut self, subscription: &Subscription, subscriber: &Arc<Requester>) {
-        let matches = subscription.pattern.as_ref().and_then(|_| self.all.get_mut(subscription));
-        if let Some(matches) = matches.filter(|matches| matches.subscriber.is_none()) {
-            self.bytes -= ENTRY_BYTES * matches.topics.len();
-            *matches = Matches::for_subscriber(Some(subscriber.clone()));
+    /// A pattern goes by the rights of one of its members, for as long as that one `still_subscribes`. Returns whether
+    /// they are other rights from now on.
+    pub(super) fn attribute(
+        &mut self,
+        subscription: &Subscription,
+        (member, requester): (&StrBytes, &Arc<Requester>),
+        still_subscribes: impl FnOnce(&StrBytes) -> bool,
+    ) -> bool {
+        let Some(matches) = subscription.pattern.as_ref().and_then(|_| self.all.get_mut(subscription)) else {
+            return false;
+        };
+        if matches.subscriber.as_ref().is_some_and(|(other, _)| other != member && still_subscribes(other)) {
+            return false;
         }
+        let old = matches.subscriber.replace((member.clone(), requester.clone()));
+        let has_changed = old.is_none_or(|(_, old)| old != *requester);
+        if has_changed {
+            self.bytes -= ENTRY_BYTES * matches.topics.len();
+            matches.start_afresh();
+        }
+        has_changed
     }
 
     pub(super) fn has_unattributed_pattern(&self) -> bool {

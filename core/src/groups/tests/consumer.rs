@@ -114,6 +114,16 @@ fn a_regex_finds_only_what_its_subscriber_may_describe() {
     assert_eq!(rig.beat(beating("x", 3)), Ok((4, None)));
     allow(&mut rig, "b");
     assert_eq!(rig.beat(beating("x", 4)).unwrap().1.unwrap().len(), 4);
+    // A successor goes by its own rights.
+    let alice = std::mem::replace(
+        &mut rig.requester,
+        Arc::new(Requester::new("bob", [0; 4].into(), Some(&Default::default()))),
+    );
+    let epoch = rig.beat(matching("bob", ".*")).unwrap().0;
+    let bob = std::mem::replace(&mut rig.requester, alice);
+    rig.beat(beating("x", -1)).unwrap();
+    rig.requester = bob;
+    assert_eq!(rig.beat(beating("bob", epoch)), Ok((epoch + 1, None)));
 }
 
 #[test]

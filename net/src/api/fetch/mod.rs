@@ -78,7 +78,7 @@ async fn answer<R: Runtime>(
         Ok(Reply { chunks: response.encode(to), ..Reply::default() })
     };
     let mut session = match session {
-        Ok(session) if client.throttle_ms() == 0 => session,
+        Ok(session) if client.may_fetch_now() => session,
         // An empty answer can continue a session, and cannot begin one.
         Ok(session) if session.is_incremental() => {
             let id = session.id();
@@ -90,7 +90,8 @@ async fn answer<R: Runtime>(
     };
     let (results, memory) = read_or_wait(client, &mut session, &terms, held).await?;
 
-    let mut response = Response { session_id: session.id(), ..Response::default() };
+    let mut response =
+        Response { session_id: session.id(), throttle_time_ms: client.throttle_ms(), ..Response::default() };
     let (view, uses_ids) = (client.shard.view(), session.uses_ids);
     session.report(results, |key, result| {
         let is_misdirected =

@@ -49,10 +49,18 @@ pub(super) struct Session {
     unread: Vec<usize>,
     next_rank: u64,
     memory_bytes: usize,
-    /// Whether the last fetch read committed records, whether it had a nearer replica, and the version of the ACLs.
-    reader: (bool, bool, u64),
+    /// Of the last fetch.
+    outlook: Outlook,
     /// `None` if it lasts for one request only.
     lease: Option<Lease>,
+}
+
+/// When this changes, quiet partitions may have another answer too.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Outlook {
+    reads_committed: bool,
+    has_nearer_replica: bool,
+    acls_version: u64,
 }
 
 struct Lease {
@@ -152,8 +160,12 @@ impl Session {
 
     pub(super) fn begin_fetch(&mut self, min_bytes: i32, reader: &Reader, acls_version: u64) {
         self.watch.expect(min_bytes, reader.reads_committed);
-        let reader = (reader.reads_committed, reader.nearer.is_some(), acls_version);
-        if mem::replace(&mut self.reader, reader) != reader {
+        let outlook = Outlook {
+            reads_committed: reader.reads_committed,
+            has_nearer_replica: reader.nearer.is_some(),
+            acls_version,
+        };
+        if mem::replace(&mut self.outlook, outlook) != outlook {
             self.unread = Vec::from_iter(0..self.partitions.len());
         }
     }
