@@ -14,6 +14,7 @@ mod kind;
 mod listeners;
 mod live;
 mod message;
+mod process;
 mod providers;
 mod quorum;
 mod reference;
@@ -40,6 +41,7 @@ pub use listeners::Listener;
 pub use live::Live;
 pub(crate) use live::{check_node_overrides, default_list};
 pub use message::{Error, Notice, quote};
+pub use process::{ProcessSettings, RuntimeChoice};
 pub use quorum::Seed;
 pub use reference::reference_tables;
 pub use security::{Authorizer, ListenerSecurity, Secret, SecuritySettings};
@@ -103,6 +105,7 @@ pub struct Settings {
     pub shards: Option<usize>,
     pub cpus: Cpus,
     pub memory_bytes: Option<usize>,
+    pub process: ProcessSettings,
     topic_defaults: TopicDefaults,
     /// What the user wrote, for showing it back.
     given: Overrides,
@@ -163,6 +166,7 @@ impl Settings {
             shards,
             cpus: Cpus::read(&values, shards)?,
             memory_bytes: values.optional("quoll.memory.bytes"),
+            process: ProcessSettings::read(&values),
             topic_defaults: TopicDefaults::read(&values)?,
             given,
             live: Live::default(),

@@ -6,6 +6,7 @@ use crate::settings::connections::HOST_LIMITS;
 use crate::settings::cpus::{CPUS, MAX_CPUS};
 use crate::settings::kind::Kind::{self, Boolean, Custom, Int, IntBetween, List, ListOf, Long, OneOf, Short, Text};
 use crate::settings::listeners::{ENDPOINT_LIST, PROTOCOL_MAP, SECURITY_PROTOCOLS};
+use crate::settings::process::HTTP_ADDRESS;
 use crate::settings::quorum::{SERVER_LIST, VOTER_LIST};
 
 /// An empty `default` means that there is none.
@@ -59,6 +60,16 @@ pub(in crate::settings) static NODE: &[Setting] = &[
         "The CPUs to pin shards to, or `any` for no pinning. By default, those that the process may use."),
     node("quoll.memory.bytes", Long(16 << 20), "", Works,
         "The memory budget, taken on demand. By default, a quarter of the machine's or the cgroup's memory."),
+    node("quoll.runtime", OneOf(&["auto", "io_uring", "epoll"]), "auto", Works,
+        "How the node does I/O. `auto` takes io_uring, or the slower epoll where that is refused, as in most containers."),
+
+    // Metrics and logs.
+    node("quoll.http.listener", Custom(HTTP_ADDRESS), "", Works,
+        "Where `/metrics`, `/health` and `/ready` are served, without TLS or a login. By default, nowhere."),
+    node("quoll.log.format", OneOf(&["text", "json"]), "text", Works,
+        "The form of the lines that the node logs."),
+    node("quoll.log.level", OneOf(&["error", "warn", "info", "debug"]), "info", Works,
+        "The least important lines that are logged. The audit is not affected."),
 
     // Listeners and connections.
     node("listeners", Custom(ENDPOINT_LIST), "PLAINTEXT://127.0.0.1:9092", Works,

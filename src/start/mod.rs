@@ -1,7 +1,8 @@
 //! `quoll start`: runs a node until it is told to stop.
 
-use std::io::{self, stderr};
-use std::os::unix::fs::OpenOptionsExt;
+mod logs;
+
+use std::io;
 use std::path::{self, Path, PathBuf};
 use std::pin::pin;
 use std::sync::Arc;
@@ -15,21 +16,14 @@ use futures_util::future::{Either, select};
 use quoll_core::settings::{Cpus, Notice, Settings, Sources};
 use quoll_io::host;
 use quoll_io::runtime::{Glommio, Runtime};
-use quoll_net::{AUDIT_TARGET, Node, Resources};
+use quoll_net::{Node, Resources};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::{flag, low_level};
 use tracing::{info, warn};
-use tracing_appender::non_blocking::{ErrorCounter, NonBlockingBuilder, WorkerGuard};
-use tracing_subscriber::fmt::writer::MakeWriterExt;
 
 /// Ends the line that a node logs once it answers clients.
 pub(crate) const READY: &str = "is ready";
-/// Past this many unwritten lines, the log drops new ones rather than hold a shard up.
-const LOG_QUEUE_LINES: usize = 4096;
-/// A request may change 10,000 ACLs.
-const AUDIT_QUEUE_LINES: usize = 32_768;
-const REPORT_LOSSES_EVERY: Duration = Duration::from_secs(5);
 /// After this the process ends, even if its disk or the reader of its log is stuck.
 const STOP_TIMEOUT: Duration = Duration::from_secs(10);
 /// For a shard's segments, journal, rings and links to other nodes.
@@ -51,12 +45,12 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     let memory_bytes = settings.memory_bytes.unwrap_or_else(|| (host::memory_bytes() / 4) as usize);
     let mut resources = Resources::new(shard_cpus(&settings)?, memory_bytes);
     share_open_files(&mut settings, &mut resources);
-    let (_logs, lost_audit_lines) = start_logs(settings.security.audit_file.as_deref())?;
+    let (_logs, lost_audit_lines) = logs::start(&settings)?;
     keep_freed_memory();
 
     let serve = async || {
         let node = Node::<Glommio>::start(settings.clone(), &resources).await?;
-        Glommio::spawn(report_losses(lost_audit_lines.clone()));
+        Glommio::spawn(logs::report_losses::<Glommio>(lost_audit_lines.clone()));
         is_starting.store(false, Ordering::SeqCst);
         // Only now, so that a start which fails prints nothing but its reason.
         notices
@@ -79,7 +73,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     Glommio::run(resources.cpus[0], serve)?
 }
 
-fn load(arguments: &Arguments) -> Result<(Settings, Vec<Notice>)> {
+pub(crate) fn load(arguments: &Arguments) -> Result<(Settings, Vec<Notice>)> {
     let text = |text: std::ffi::OsString| text.to_string_lossy().into_owned();
     let env: Vec<_> = env::vars_os().map(|(name, value)| (text(name), text(value))).collect();
     Ok(Settings::load(&Sources {
@@ -140,35 +134,6 @@ fn on_stop_signal(is_starting: &Arc<AtomicBool>) -> io::Result<oneshot::Receiver
 /// The budget bounds it, and getting it back from the kernel would stall a shard for each page.
 fn keep_freed_memory() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
-}
-
-/// The audit has a queue of its own, so that other lines never push its lines out.
-fn start_logs(audit_file: Option<&Path>) -> Result<([WorkerGuard; 2], ErrorCounter)> {
-    let audit: Box<dyn io::Write + Send> = match audit_file {
-        None => Box::new(stderr()),
-        Some(file) => {
-            let opened = fs::File::options().create(true).append(true).mode(0o640).open(file);
-            Box::new(opened.with_context(|| format!("cannot open {file:?}, which is quoll.audit.file"))?)
-        }
-    };
-    let (audit, audit_guard) = NonBlockingBuilder::default().buffered_lines_limit(AUDIT_QUEUE_LINES).finish(audit);
-    let (log, log_guard) = NonBlockingBuilder::default().buffered_lines_limit(LOG_QUEUE_LINES).finish(stderr());
-    let lost_lines = audit.error_counter();
-    let writer = audit.with_filter(|line| line.target() == AUDIT_TARGET).or_else(log);
-    tracing_subscriber::fmt().with_writer(writer).with_target(false).init();
-    Ok(([audit_guard, log_guard], lost_lines))
-}
-
-async fn report_losses(lost_audit_lines: ErrorCounter) {
-    let mut reported = 0;
-    loop {
-        Glommio::sleep(REPORT_LOSSES_EVERY).await;
-        let lost = lost_audit_lines.dropped_lines();
-        if lost > reported {
-            warn!("the audit log has lost {} lines, since it could not be written fast enough", lost - reported);
-            reported = lost;
-        }
-    }
 }
 
 fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {

@@ -1,0 +1,1 @@
+//! Tunes a Linux machine for a node.
