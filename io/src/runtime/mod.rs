@@ -106,6 +106,11 @@ pub trait Runtime: Sized + 'static {
     async fn connect(address: SocketAddr) -> io::Result<Self::Stream>;
     fn attach(socket: Self::Socket) -> Self::Stream;
 
+    /// What the calling shard has done since it started. A simulation's tasks take no time.
+    fn load() -> Load {
+        Load::default()
+    }
+
     /// Only a simulation ever says yes, to show that its checks would catch the bug.
     fn has_planted(_: Bug) -> bool {
         false
@@ -122,6 +127,18 @@ pub trait Runtime: Sized + 'static {
             Either::Right(_) => None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Load {
+    /// The time spent running tasks.
+    pub busy: Duration,
+    /// How often its tasks kept the shard from looking for I/O for longer than [`Load::STALL`].
+    pub stalls: u64,
+}
+
+impl Load {
+    pub const STALL: Duration = Duration::from_millis(20);
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
