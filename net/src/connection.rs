@@ -172,6 +172,7 @@ impl<R: Runtime> Connection<'_, R> {
                 _ if has_expired => return Err(Hangup::Expired),
                 Parsed::ApiVersionsTooNew { correlation_id } => {
                     self.until_all_are_answered().await;
+                    self.client.begin_unread();
                     ready(api::refuse_api_versions(correlation_id)).boxed_local()
                 }
                 Parsed::Request(request) if request.head.key == ApiKey::Produce => {
@@ -185,7 +186,12 @@ impl<R: Runtime> Connection<'_, R> {
             self.unanswered.update(|count| count + 1);
             self.reply_queued.raise();
             if self.client.throttle_ms() > 0 {
-                select(Box::pin(self.client.sit_out_pause()), Box::pin(inflow.until_closed())).await;
+                let mut pause = Box::pin(self.client.sit_out_pause());
+                let has_closed = matches!(select(&mut pause, Box::pin(inflow.until_closed())).await, Either::Right(_));
+                // Requests that it sent before closing still wait their turn.
+                if has_closed && inflow.has_more() {
+                    pause.await;
+                }
             }
             R::yield_if_needed().await;
         }

@@ -89,6 +89,10 @@ impl<'a, R: Runtime> Inflow<'a, R> {
         self.read(async |frames, stream| frames.until_closed(stream).await).await;
     }
 
+    pub(crate) fn has_more(&self) -> bool {
+        self.frames.buffered() > 0
+    }
+
     /// Room for an unfinished request, or `None` if the rest of it reaches the socket first.
     async fn room_or_arrival(&self, cost: usize, missing_bytes: usize) -> Option<Grant> {
         let arrival = async {

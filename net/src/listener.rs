@@ -180,7 +180,7 @@ impl<R: Runtime> Acceptor<R> {
             return Ok(());
         };
         let (now, cost) = (R::now() - Instant::default(), RATE_WINDOW.div_f64(rate));
-        let allowance = self.guard.allowances.find((address, rate.to_bits()), now);
+        let allowance = self.guard.address_allowances.find((address, rate.to_bits()), now);
         let debt = allowance.debt(now, self.shard.settings().security.burst.saturating_sub(cost));
         if !debt.is_zero() {
             return Err(debt.min(RATE_WINDOW));

@@ -80,6 +80,7 @@ pub struct Shard<R: Runtime> {
     pub(crate) complaints: RefCell<BTreeMap<String, Instant>>,
     pub(crate) producer_ids: RefCell<Range<i64>>,
     pub(crate) producer_ids_turn: Semaphore,
+    pub(crate) is_registered: Cell<bool>,
     pub(crate) is_ready: Cell<bool>,
     pub(crate) became_ready: Event,
     pub(crate) intake: Intake,
@@ -99,6 +100,11 @@ impl<R: Runtime> Shard<R> {
     /// Whether the data folder's file system has direct I/O.
     pub fn is_direct(&self) -> bool {
         self.common.is_direct
+    }
+
+    /// On shard 0: whether the node has caught up with the controller since it started.
+    pub fn is_registered(&self) -> bool {
+        self.is_registered.get()
     }
 
     /// `None` until the cluster has formed.

@@ -199,6 +199,7 @@ impl<R: Runtime> Shard<R> {
             coordinator_memory: Budget::new((resources.shard_memory_bytes / 10).max(MIN_GROUP_BYTES)),
             producer_ids: RefCell::new(0..0),
             producer_ids_turn: async_lock::Semaphore::new(1),
+            is_registered: Cell::new(false),
             is_ready: Cell::new(false),
             became_ready: Event::new(),
             intake: Intake::default(),

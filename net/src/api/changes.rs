@@ -1,5 +1,7 @@
 //! Takes a client's changes to the controller, charges for the partitions among them, and audits them.
 
+use std::time::Duration;
+
 use quoll_core::metadata::{AccessChange, Change, Edit, MAX_NEW_PARTITIONS, Outcome, Refusal, Resource};
 use quoll_core::settings::quote;
 use quoll_io::runtime::{Instant, Runtime};
@@ -35,16 +37,16 @@ impl<R: Runtime> Client<R> {
         over_quota: OverQuota,
         deadline: Instant,
     ) -> Outcomes {
-        let (view, mut charged) = (self.shard.view(), vec![0; changes.len()]);
+        let (view, mut charged, mut deposits) = (self.shard.view(), vec![0; changes.len()], Duration::ZERO);
         let charge = |(change, charged): (Result<Change, Refusal>, &mut usize)| {
             let count = change.as_ref().ok().and_then(|change| partitions(&view, change)).unwrap_or(0);
-            self.charge_for_partitions(count, over_quota)?;
+            deposits += self.charge_for_partitions(count, over_quota)?;
             *charged = count;
             change
         };
         let outcomes = self.change_each(changes.into_iter().zip(&mut charged).map(charge).collect(), deadline).await;
-        let unmade = charged.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_err());
-        self.settle_partitions(charged.iter().sum(), unmade.map(|(count, _)| count).sum(), over_quota);
+        let made = charged.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
+        self.settle_partitions(deposits, made.map(|(count, _)| count).sum(), over_quota);
         outcomes
     }
 

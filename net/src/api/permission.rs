@@ -127,8 +127,8 @@ impl<R: Runtime> Client<R> {
     /// A request may name many things, and its first few tell enough.
     fn audit_refusal(&self, line: impl FnOnce() -> String) {
         if self.refusals.replace(self.refusals.get().saturating_add(1)) < MAX_LOGGED_PER_REQUEST {
-            let key = ("refusals", self.requester.user(), self.address);
-            self.guard.audit.refusal::<R>(&self.guard.allowances.find(key, R::now() - Instant::default()), line);
+            let (key, now) = ((self.requester.user(), self.address), R::now() - Instant::default());
+            self.guard.audit.refusal::<R>(&self.guard.audit_allowances.find(key, now), line);
         }
     }
 }

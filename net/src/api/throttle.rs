@@ -70,12 +70,17 @@ impl<R: Runtime> Client<R> {
             self.throttle.client_id.replace(client_id.to_owned());
             self.throttle.quotas.take();
         }
-        self.update_meters();
-        // As in Kafka, a long request must not cost a group's members their sessions.
-        self.throttle.pause.set(self.spend(Quota::RequestTime, 0.0).min(self.burst(Quota::RequestTime)));
+        self.begin_unread();
         if request.head.key == ApiKey::Produce {
             self.pause_for(self.spend(Quota::ProducedBytes, request.frame_bytes as f64));
         }
+    }
+
+    /// The same for a request of which not even the client id is known.
+    pub(crate) fn begin_unread(&self) {
+        self.update_meters();
+        // As in Kafka, a long request must not cost a group's members their sessions.
+        self.throttle.pause.set(self.spend(Quota::RequestTime, 0.0).min(self.burst(Quota::RequestTime)));
     }
 
     /// A consumer that has sat out a pause gets its turn, so that no quicker one that shares its quota can starve it.
@@ -100,23 +105,26 @@ impl<R: Runtime> Client<R> {
         self.meter(Quota::FetchedBytes).map_or(usize::MAX, |meter| (meter.rate * burst) as usize)
     }
 
-    pub(super) fn charge_for_partitions(&self, count: usize, over_quota: OverQuota) -> Result<(), Refusal> {
+    /// Returns the deposit that it has taken, which is less than the cost if that is beyond any debt.
+    pub(super) fn charge_for_partitions(&self, count: usize, over_quota: OverQuota) -> Result<Duration, Refusal> {
         let debt = self.spend(Quota::Mutations, 0.0);
         if count > 0 && over_quota != OverQuota::Pause && !debt.is_zero() {
             self.pause_for(if over_quota == OverQuota::Refuse { debt } else { Duration::ZERO });
             return Err(Refusal::new(ThrottlingQuotaExceeded, "The controller_mutation_rate has been exceeded."));
         }
+        let deposit = self.price(Quota::Mutations, count as f64);
         self.spend(Quota::Mutations, count as f64);
-        Ok(())
+        Ok(deposit)
     }
 
-    /// Ends a request that has been charged for partitions, of which `unmade` were refused after all.
-    pub(super) fn settle_partitions(&self, charged: usize, unmade: usize, over_quota: OverQuota) {
+    /// Ends a request that has paid `deposits`, and charges only for the partitions that it has `made`.
+    pub(super) fn settle_partitions(&self, deposits: Duration, made: usize, over_quota: OverQuota) {
         if let Some(meter) = self.meter(Quota::Mutations) {
-            meter.allowance.refund(meter.cost(unmade as f64));
+            meter.allowance.refund(deposits);
         }
-        if over_quota == OverQuota::Pause && charged > unmade {
-            self.pause_for(self.spend(Quota::Mutations, 0.0));
+        let debt = self.spend(Quota::Mutations, made as f64);
+        if over_quota == OverQuota::Pause && made > 0 {
+            self.pause_for(debt);
         }
     }
 
@@ -154,10 +162,15 @@ impl<R: Runtime> Client<R> {
     /// Returns the debt after that.
     fn spend(&self, quota: Quota, amount: f64) -> Duration {
         let Some(meter) = self.meter(quota) else { return Duration::ZERO };
+        meter.allowance.spend(R::now() - Instant::default(), self.price(quota, amount), self.burst(quota))
+    }
+
+    /// The cost, as far as it is not forgiven.
+    fn price(&self, quota: Quota, amount: f64) -> Duration {
+        let Some(meter) = self.meter(quota) else { return Duration::ZERO };
         let (now, burst) = (R::now() - Instant::default(), self.burst(quota));
         let max_debt = if quota == Quota::RequestTime { MAX_TIME_DEBT * burst } else { MAX_DEBT };
-        let room = (burst + max_debt).saturating_sub(meter.allowance.debt(now, Duration::ZERO));
-        meter.allowance.spend(now, meter.cost(amount).min(room), burst)
+        meter.cost(amount).min((burst + max_debt).saturating_sub(meter.allowance.debt(now, Duration::ZERO)))
     }
 
     fn burst(&self, quota: Quota) -> Duration {
@@ -180,7 +193,7 @@ impl<R: Runtime> Client<R> {
             let limit = quotas.limit(quota, self.requester.user(), &client_id)?;
             // A debt is a time at one rate, so a new rate starts afresh.
             let key = (quota as u8, limit.user, limit.client_id, limit.rate.to_bits());
-            let allowance = self.guard.allowances.find(key, R::now() - Instant::default());
+            let allowance = self.guard.quota_allowances.find(key, R::now() - Instant::default());
             Some(Meter { quota, rate: limit.rate, allowance })
         }));
         let rates = |meters: &[Meter]| Vec::from_iter(meters.iter().map(|meter| (meter.quota, meter.rate)));

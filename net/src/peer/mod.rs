@@ -86,8 +86,12 @@ impl<R: Runtime> Sockets<R> {
 
     async fn open(&self, node: Option<NodeId>, entrance: &Entrance) -> io::Result<Wire<R>> {
         let Some(node) = node else { return self.dial(entrance).await };
-        let can_dial = self.guard.callers.contains_key(&entrance.listener)
-            || (self.trusts_network && !self.standbys.has_had(node));
+        let can_dial = match self.guard.callers.get(&entrance.listener) {
+            Some(Ok(_)) => true,
+            // Dialling says what is wrong with the settings.
+            Some(Err(_)) => !self.standbys.has_had(node),
+            None => self.trusts_network && !self.standbys.has_had(node),
+        };
         match self.standbys.try_take(node) {
             Some(stream) => Ok(stream),
             None if can_dial => self.dial(entrance).await,

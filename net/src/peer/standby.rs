@@ -55,7 +55,8 @@ impl<R: Runtime> Standbys<R> {
     pub(super) fn keep(&self, node: NodeId, stream: Wire<R>) {
         let mut waiting = self.waiting();
         if waiting.len() >= 2 * MAX_NODES {
-            waiting.pop_first();
+            let oldest = waiting.iter().min_by_key(|(_, offers)| offers.last_came).map(|(node, _)| *node);
+            oldest.map(|node| waiting.remove(&node));
         }
         let mut connections = waiting.remove(&node).map(|offers| offers.connections).unwrap_or_default();
         connections.push_back((R::now(), stream.detach()));
@@ -96,6 +97,11 @@ impl<R: Runtime> Standbys<R> {
         }
     }
 
+    /// Nobody reads them meanwhile, so those whose node has gone would stay open for ever.
+    fn close_stale(&self) {
+        self.waiting().retain(|_, offers| R::now() - offers.last_came < RENEW_AFTER);
+    }
+
     fn waiting(&self) -> MutexGuard<'_, Waiting<R>> {
         self.waiting.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -107,6 +113,7 @@ impl<R: Runtime> Sockets<R> {
         let served = Rc::new(RefCell::new(BTreeSet::new()));
         loop {
             R::sleep(LOOK_EVERY).await;
+            self.standbys.close_stale();
             for node in shard.known_nodes() {
                 if needs_standby(&shard, node).is_some() && served.borrow_mut().insert(node) {
                     let (sockets, shard, served) = (self.clone(), shard.clone(), served.clone());
@@ -145,7 +152,8 @@ fn needs_standby<R: Runtime>(shard: &Shard<R>, node: NodeId) -> Option<Entrance>
     let (entrance, settings) = (shard.entrance_of(node)?, shard.settings());
     let is_needed = match shard.view().node(node) {
         Some(known) if !known.is_broker && settings.is_broker => true,
-        Some(known) => known.is_controller && !shard.is_live(node),
+        // Stored users and ACLs may be too old to let it in, even though it lets this node in.
+        Some(known) => known.is_controller && !(shard.is_live(node) && shard.is_registered()),
         None => settings.controller_listeners.contains(&entrance.listener),
     };
     is_needed.then_some(entrance)

@@ -32,7 +32,10 @@ pub(crate) struct Guard {
     pub(crate) gates: BTreeMap<String, Arc<Gate>>,
     pub(crate) callers: Callers,
     initial_users: BTreeMap<User, Credential>,
-    pub(crate) allowances: Allowances,
+    // Apart, so that a flood of made-up client ids neither silences the audit nor locks addresses out.
+    pub(crate) quota_allowances: Allowances,
+    pub(crate) address_allowances: Allowances,
+    pub(crate) audit_allowances: Allowances,
     pub(crate) audit: Audit,
 }
 
@@ -49,7 +52,9 @@ impl Guard {
             callers: callers::load(settings, &gates)?,
             gates,
             initial_users: users::read_initial(&wanted.initial_users.0)?,
-            allowances: Allowances::default(),
+            quota_allowances: Allowances::default(),
+            address_allowances: Allowances::default(),
+            audit_allowances: Allowances::default(),
             audit: Audit::new(wanted.is_any_on() || wanted.audit_file.is_some()),
         })
     }

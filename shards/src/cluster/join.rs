@@ -143,6 +143,7 @@ impl<R: Runtime> Shard<R> {
                     if let Some(Either::Left(_)) =
                         R::before(R::now() + REGISTER_TIMEOUT, select(published, doubted)).await
                     {
+                        self.is_registered.set(true);
                         return Ok(());
                     }
                 }
