@@ -51,7 +51,7 @@ fn main() -> ExitCode {
     abort_on_panic();
     let outcome = match Command::try_parse() {
         Ok(Command::Start(arguments)) => start::run(&arguments),
-        Ok(Command::Cluster(command)) => cluster::run(&command),
+        Ok(Command::Cluster(command)) => cluster::run(command),
         Ok(Command::Topic(arguments)) => arguments.run(topic::run),
         Ok(Command::Group(arguments)) => arguments.run(group::run),
         Ok(Command::Acl(arguments)) => arguments.run(acl::run),

@@ -1,6 +1,7 @@
 //! The broker's rules, as pure state machines.
 
 pub mod access;
+pub mod balance;
 pub mod cleanup;
 pub mod coordination;
 pub mod groups;

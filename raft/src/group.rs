@@ -5,11 +5,13 @@ use std::collections::{BTreeSet, VecDeque};
 use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_lock::{Semaphore, SemaphoreGuard};
 use borsh::{BorshDeserialize, BorshSerialize};
 use bytes::Bytes;
-use quoll_core::ids::{GroupId, LogIndex, Term};
+use futures_util::future::LocalBoxFuture;
+use quoll_core::ids::{GroupId, LogIndex, NodeId, Term};
 use quoll_core::metadata::{Member, Placement};
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_io::store::{Applied, Entry, Kind, Log, Owner};
@@ -35,7 +37,12 @@ pub trait Machine {
     fn on_lead(&self, term: Option<Term>);
     /// While leading: followers may have flushed more, or fallen out of sync.
     fn on_progress(&self) {}
-    /// While leading: the members that were leaving in this revision of the placement have left for good.
+    /// While leading: more has been sent to a follower that is out of sync. `None` if no limit holds for that, and
+    /// otherwise how long to wait before asking again, until that is zero.
+    fn throttle(&self, _to: NodeId, _sent_bytes: usize) -> Option<LocalBoxFuture<'static, Duration>> {
+        None
+    }
+    /// While leading: the members are those of this revision of the placement, and the others have left for good.
     fn on_settled(&self, revision: u32);
     /// This replica may have lost something that it promised, and takes no part. Told again at each message.
     fn on_doubt(&self) {}

@@ -89,6 +89,9 @@ pub struct Host<R: Runtime> {
 
     pub(crate) catch_up_reads: Semaphore,
     pub(crate) snapshot_slots: Semaphore,
+    /// Throttled copies queue apart, since they may take hours and others must not wait for them.
+    pub(crate) throttled_reads: Semaphore,
+    pub(crate) throttled_snapshot_slots: Semaphore,
     pub(crate) repair_turn: Semaphore,
     next_catch_up: Cell<Instant>,
     pub(crate) next_complaint: Cell<Instant>,
@@ -116,6 +119,8 @@ impl<R: Runtime> Host<R> {
             has_news: Signal::default(),
             catch_up_reads: Semaphore::new(CATCH_UP_READS),
             snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
+            throttled_reads: Semaphore::new(CATCH_UP_READS),
+            throttled_snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
             repair_turn: Semaphore::new(1),
             next_catch_up: Cell::default(),
             next_complaint: Cell::default(),

@@ -145,6 +145,7 @@ mod tests {
             leaving: members(&leaving),
             founders: Vec::new(),
             first_term: Term::FOUNDING,
+            origin: Vec::new(),
         };
         let ids = |members: &[Member]| members.iter().map(|member| member.replica.to_string()).collect::<String>();
         let (mut now, mut path) = (Membership { voters: members(from), ..Membership::default() }, Vec::new());

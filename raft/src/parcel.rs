@@ -15,8 +15,10 @@ use crate::link::{Channel, Payload, Remote};
 const FRAME_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(BorshSerialize, BorshDeserialize)]
-struct Parcel {
-    entries: Vec<(LogIndex, Term, Offset, Payload)>,
+enum Parcel {
+    /// The sender is throttled, and will go on.
+    Pause,
+    Entries(Vec<(LogIndex, Term, Offset, Payload)>),
 }
 
 pub(crate) async fn in_time<R: Runtime, T>(work: impl Future<Output = io::Result<T>>) -> io::Result<T> {
@@ -35,17 +37,26 @@ impl<R: Runtime> Host<R> {
         let pack = |Entry { index, term, kind, offset, payload }| {
             (index, term, offset, Payload::pack(kind, payload, &mut batches))
         };
-        let parcel = Parcel { entries: entries.into_iter().map(pack).collect() };
+        let parcel = Parcel::Entries(entries.into_iter().map(pack).collect());
         self.pace(batches.iter().map(|batch| batch.len()).sum()).await;
         in_time::<R, _>(channel.send_with(&parcel, &batches)).await
     }
 }
 
+pub(crate) async fn send_pause<R: Runtime>(channel: &dyn Channel) -> io::Result<()> {
+    in_time::<R, _>(channel.send(&Parcel::Pause)).await
+}
+
 pub(crate) async fn receive_parcel<R: Runtime>(channel: &dyn Channel) -> io::Result<Vec<Entry>> {
-    let (parcel, batches): (Parcel, _) = in_time::<R, _>(channel.receive_with()).await?;
+    let (entries, batches) = loop {
+        match in_time::<R, _>(channel.receive_with()).await? {
+            (Parcel::Entries(entries), batches) => break (entries, batches),
+            (Parcel::Pause, _) => R::yield_if_needed().await,
+        }
+    };
     let mut batches = quoll_wire::batch::split(batches);
     let unpack = |(index, term, offset, payload): (_, _, _, Payload)| {
         payload.unpack(&mut batches).map(|(kind, payload)| Entry { index, term, kind, offset, payload })
     };
-    parcel.entries.into_iter().map(unpack).collect()
+    entries.into_iter().map(unpack).collect()
 }

@@ -16,13 +16,17 @@ use crate::host::{Cargo, Host};
 use crate::lead::Errand;
 use crate::link::{Channel, Label, MAX_NUMBER, Remote, malformed};
 use crate::membership::Membership;
-use crate::parcel::{in_time, receive_parcel};
+use crate::parcel::{in_time, receive_parcel, send_pause};
 use crate::storage::APPEND_BYTES;
 
 impl<R: Runtime> Group<R> {
     pub(crate) async fn send_snapshot(&self, errand: &Errand) -> io::Result<()> {
         // A node cannot start its partitions without the controller's snapshot, so that waits for none of theirs.
-        let _slot = if self.id == GroupId::CONTROLLER { None } else { Some(self.host.snapshot_slots.acquire().await) };
+        let _slot = match self.id {
+            GroupId::CONTROLLER => None,
+            _ if self.is_throttled(errand) => Some(self.host.throttled_snapshot_slots.acquire().await),
+            _ => Some(self.host.snapshot_slots.acquire().await),
+        };
         let (true, id) = ({ self.replica.borrow().is_on(errand) }, errand.member.replica.0) else { return Ok(()) };
         let Some((snapshot, _pin)) = self.log.snapshot() else { return Ok(()) };
         let label = self.change(|replica| {
@@ -57,7 +61,9 @@ impl<R: Runtime> Group<R> {
             // Cleaning may have left none at the end.
             let Some(last_in_parcel) = entries.last() else { break };
             sent = last_in_parcel.index;
+            let bytes = entries.iter().map(|entry| entry.payload.len()).sum();
             self.host.send_parcel(&*channel, entries).await?;
+            self.pay_for(errand, bytes, async || send_pause::<R>(&*channel).await).await?;
         }
         // An empty parcel is the last.
         self.host.send_parcel(&*channel, Vec::new()).await?;

@@ -22,6 +22,7 @@ mod salvage;
 mod shard;
 mod shares;
 mod start;
+mod throttles;
 mod turns;
 mod unclean;
 mod view;

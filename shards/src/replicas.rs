@@ -39,6 +39,7 @@ impl<R: Runtime> Shard<R> {
         let new = Rc::new(old.next(metadata.clone(), self.common.node.folder, self.shard_count()));
         self.view.replace(new.clone());
         self.view_changed.notify(usize::MAX);
+        old.nodes().filter(|node| new.node(node.id).is_none()).for_each(|node| self.directory.forget(node.id));
         new.nodes()
             .filter(|node| old.node(node.id) != Some(node))
             .for_each(|node| self.learn_address(node.id, &Entrance::of_node(node, self.settings())));

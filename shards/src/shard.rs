@@ -30,6 +30,7 @@ use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
 use crate::partition::Partition;
 use crate::shares::Shares;
+use crate::throttles::Accounts;
 use crate::view::View;
 
 const TIDY_EVERY: Duration = Duration::from_secs(60);
@@ -85,6 +86,8 @@ pub struct Shard<R: Runtime> {
     pub(crate) became_ready: Event,
     pub(crate) intake: Intake,
     pub(crate) census: Census,
+    /// On shard 0 only.
+    pub(crate) accounts: Accounts,
     pub shares: Shares,
 }
 

@@ -204,6 +204,7 @@ impl<R: Runtime> Shard<R> {
             became_ready: Event::new(),
             intake: Intake::default(),
             census: Census::new(resources.producers),
+            accounts: Default::default(),
         });
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().admit_forever());

@@ -39,8 +39,8 @@ impl<R: Runtime> Shard<R> {
     pub async fn elect_survivors(self: &Rc<Self>, partitions: Vec<(GroupName, Arc<Placement>)>, deadline: Instant) {
         let mut by_node: BTreeMap<NodeId, Questions> = BTreeMap::new();
         for (_, placement) in &partitions {
-            for voter in placement.voters.iter().filter(|voter| self.is_live(voter.node)) {
-                by_node.entry(voter.node).or_default().push((placement.group, voter.slot));
+            for member in self.running_members(placement) {
+                by_node.entry(member.node).or_default().push((placement.group, member.slot));
             }
         }
         let ask = |(node, questions)| R::before(R::now() + SURVEY_TIMEOUT, self.survey(node, questions));
@@ -56,8 +56,8 @@ impl<R: Runtime> Shard<R> {
             let announced = self.leadership(placement.group).map(|known| known.term);
             let known_term = holdings.iter().map(|holding| holding.term).chain(announced).max()?;
             // So may one that has yet to start its replica.
-            let has_answered = |voter: &Member| holdings.iter().any(|holding| holding.member == *voter);
-            placement.voters.iter().all(|voter| has_answered(voter) || !self.is_live(voter.node)).then_some(())?;
+            let has_answered = |member: &Member| holdings.iter().any(|holding| holding.member == *member);
+            self.running_members(placement).all(has_answered).then_some(())?;
             let (revision, survivor) = (placement.revision, survivor(holdings)?.member);
             Some(Change::Refound(Refounding { group: *group, revision, survivor, has_all: false, known_term }))
         };
@@ -68,6 +68,14 @@ impl<R: Runtime> Shard<R> {
             awaited.peek().is_none()
         };
         R::before(deadline, quoll_io::until(&self.leaders.changed, have_leaders)).await;
+    }
+
+    /// With those that are leaving, since in a move they may be the only ones that have the records.
+    fn running_members<'a>(&'a self, placement: &'a Placement) -> impl Iterator<Item = &'a Member> {
+        placement.members().filter(|member| {
+            let running = self.view().node(member.node).and_then(|node| placement.member_in(node.folder));
+            running == Some(*member) && self.is_live(member.node)
+        })
     }
 
     pub(crate) async fn serve_survey(self: &Rc<Self>, channel: &dyn Channel) -> io::Result<()> {

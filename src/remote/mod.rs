@@ -26,6 +26,12 @@ pub(crate) struct Arguments<C: clap::Subcommand> {
     #[command(subcommand)]
     command: C,
     #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    #[command(flatten)]
     destination: Destination,
     /// Print JSON
     #[arg(long, global = true)]
@@ -60,11 +66,17 @@ impl Destination {
 
 impl<C: clap::Subcommand> Arguments<C> {
     pub(crate) fn run(self, run: impl AsyncFnOnce(&Remote, C) -> Result<()>) -> Result<()> {
+        self.options.run(self.command, run)
+    }
+}
+
+impl Options {
+    pub(crate) fn run<C>(self, command: C, run: impl AsyncFnOnce(&Remote, C) -> Result<()>) -> Result<()> {
         let config = self.destination.read()?;
         let outcome = Glommio::run(None, || async {
             let cluster = reach(&config, config.request_timeout.min(config.timeout)).await?;
             let remote = Remote { cluster, json: self.json, timeout: config.timeout };
-            run(&remote, self.command).await
+            run(&remote, command).await
         })?;
         crate::output::unless_unread(outcome)
     }

@@ -113,7 +113,7 @@ async fn it_outlasts_a_node_stops_on_ctrl_c_and_keeps_its_data() {
     assert!(dev.wait().success() && !dev.has_processes());
     assert_eq!(dev.read("log").matches(" stopped\n").count(), 3);
     assert!(dev.home.path().join("kept/node-3").is_dir());
-    dev.assert_fails("--data kept -n 2", 1, "was founded by nodes [1, 2, 3]");
+    dev.assert_fails("--data kept -n 2", 1, "is of a larger cluster");
 }
 
 #[tokio::test]

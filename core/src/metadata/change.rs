@@ -8,7 +8,8 @@ use quoll_wire::ResponseError;
 use uuid::Uuid;
 
 use super::{
-    AccessChange, GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Record, Refounding,
+    AccessChange, GroupName, Member, Metadata, NewPartitions, NewSettings, NewTopic, Node, Reassignment, Record,
+    Refounding,
 };
 use crate::access::Acl;
 use crate::ids::{NodeId, TopicId};
@@ -22,7 +23,7 @@ pub enum Change {
     CreateTopic(NewTopic),
     DeleteTopic(TopicId),
     TakeProducerIds,
-    /// The group has let go of all that are leaving in this revision of its placement.
+    /// The group's members are those of this revision of its placement.
     Settle(GroupName, u32),
     Configure(NewSettings),
     AddPartitions(NewPartitions),
@@ -32,6 +33,11 @@ pub enum Change {
     Renew(GroupName, Member),
     Refound(Refounding),
     Access(AccessChange),
+    Reassign(Reassignment),
+    /// With the node's folder.
+    AddVoter(NodeId, Uuid),
+    RemoveVoter(NodeId, Uuid),
+    Unregister(NodeId),
 }
 
 impl Change {
@@ -41,6 +47,10 @@ impl Change {
             Self::DeleteTopic(_) => true,
             Self::Access(AccessChange::SetUser(_, None)) => refusal.code == ResponseError::ResourceNotFound.code(),
             Self::AddPartitions(new) => *refusal == new.already_there(),
+            Self::Reassign(_) => refusal.code == ResponseError::NoReassignmentInProgress.code(),
+            Self::AddVoter(..) => refusal.code == ResponseError::DuplicateVoter.code(),
+            Self::RemoveVoter(..) => refusal.code == ResponseError::VoterNotFound.code(),
+            Self::Unregister(_) => refusal.code == ResponseError::BrokerIdNotRegistered.code(),
             _ => false,
         }
     }
@@ -98,6 +108,10 @@ impl Metadata {
     pub fn decide(&self, change: &Change, facts: &Facts) -> Decision {
         match change {
             Change::Register(node) => self.register(node, facts),
+            Change::Unregister(node) => self.unregister(*node, facts),
+            Change::AddVoter(node, folder) => self.add_voter(*node, *folder, facts),
+            Change::RemoveVoter(node, folder) => self.remove_voter(*node, *folder, facts),
+            Change::Reassign(wanted) => self.reassign(wanted, facts),
             Change::Settle(group, revision) => self.settle(*group, *revision),
             Change::Widen(topic, factor) => self.widen(*topic, (*factor).into(), facts),
             Change::Renew(group, doubted) => Ok((self.renew(*group, doubted), Outcome::Done)),

@@ -46,6 +46,10 @@ impl Metadata {
         Live { node: of(Some(node)), cluster: of(None) }
     }
 
+    pub(super) fn live_value(&self, node: NodeId, name: &str) -> Option<&str> {
+        [Some(node), None].iter().find_map(|owner| Some(self.node_overrides.get(owner)?.get(name)?.trim()))
+    }
+
     pub(super) fn configure(&self, new: &NewSettings) -> Decision {
         let none = Overrides::new();
         let record = match &new.resource {

@@ -10,10 +10,13 @@ mod new_partitions;
 mod new_topic;
 mod nodes;
 mod placement;
+mod reassignment;
 mod record;
 mod recovery;
 #[cfg(test)]
 mod tests;
+mod throttles;
+mod voters;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -25,14 +28,16 @@ pub use configure::{Edit, NewSettings, NodeOverrides, Resource};
 pub use new_partitions::NewPartitions;
 pub use new_topic::{Layout, MAX_NEW_PARTITIONS, NewTopic, check_topic_name, is_internal};
 pub use nodes::MAX_NODES;
+pub use reassignment::Reassignment;
 pub use record::Record;
 pub use recovery::Refounding;
+pub use throttles::Throttle;
 use uuid::Uuid;
 
 use self::placement::Load;
 use crate::access::Access;
 use crate::ids::{GroupId, NodeId, ReplicaId, Slot, Term, TopicId};
-use crate::settings::{Address, Overrides};
+use crate::settings::{Address, CORDON, Overrides};
 
 /// The newest set of disk formats, controller records and peer frames that this release knows.
 pub const FEATURE_LEVEL: u16 = 1;
@@ -96,6 +101,8 @@ pub struct Placement {
     pub founders: Vec<Member>,
     /// The founders' term, which is past any that an earlier life of the group has used.
     pub first_term: Term,
+    /// While an operator's move is under way: where the voters were before it.
+    pub origin: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -119,17 +126,15 @@ pub struct Metadata {
     next_group: GroupId,
     next_replica: ReplicaId,
     next_producer_id: i64,
-    /// Stored after the rest, since the first form of a checkpoint lacks it. So is the next.
-    #[borsh(skip)]
     pub node_overrides: NodeOverrides,
-    #[borsh(skip)]
     pub access: Access,
 }
 
 impl Placement {
     fn founded_by(group: GroupId, voters: Vec<Member>) -> Self {
         let (founders, first_term) = (voters.clone(), Term::FOUNDING);
-        Self { group, revision: 0, voters, observers: Vec::new(), leaving: Vec::new(), founders, first_term }
+        let (observers, leaving, origin) = Default::default();
+        Self { group, revision: 0, voters, observers, leaving, founders, first_term, origin }
     }
 
     /// Every replica that the group may still count on.
@@ -175,6 +180,11 @@ impl Metadata {
 
     pub fn brokers(&self) -> impl Iterator<Item = &Node> {
         self.nodes.values().filter(|node| node.is_broker)
+    }
+
+    /// Whether an operator is emptying the broker.
+    pub fn is_cordoned(&self, node: NodeId) -> bool {
+        self.live_value(node, CORDON).is_some_and(|folders| !folders.is_empty())
     }
 
     /// Ids are never reused, so a replica that was issued and is in no placement was removed by a committed record.

@@ -16,8 +16,6 @@ use crate::settings::Overrides;
 const MAX_NAME_LEN: usize = 249;
 /// Created by one request. Kafka has the same limit.
 pub const MAX_NEW_PARTITIONS: usize = 10_000;
-/// Bounds the memory that replicas at rest take.
-const MAX_REPLICAS_PER_NODE: u32 = 100_000;
 
 #[derive(Clone, Debug, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
 pub struct NewTopic {
@@ -89,11 +87,7 @@ impl Metadata {
                 assignment.iter().map(|nodes| placer.assign(nodes)).collect()
             }
         };
-        if let Some(node) = placer.node_with_more_than(MAX_REPLICAS_PER_NODE) {
-            let reason = format!("Node {node} would hold more than {MAX_REPLICAS_PER_NODE} partitions.");
-            return Err(Refusal::new(ResponseError::PolicyViolation, reason));
-        }
-        Ok(partitions)
+        placer.check_room().map(|()| partitions)
     }
 
     fn check_name_is_free(&self, name: &str) -> Result<(), Refusal> {
@@ -124,22 +118,24 @@ impl Metadata {
     fn check_assignment(&self, assignment: &[Vec<NodeId>], existing: &[Arc<Placement>]) -> Result<(), Refusal> {
         let factor = existing.first().map_or(assignment[0].len(), |first| first.voters.len());
         for (partition, nodes) in (existing.len()..).zip(assignment) {
-            let is_broker = |id: &NodeId| self.nodes.get(id).is_some_and(|node| node.is_broker);
-            let fault = if nodes.is_empty() {
-                "has no replica".into()
-            } else if let Some(node) = nodes.iter().find(|node| !is_broker(node)) {
-                format!("names node {node}, which is not a broker of this cluster")
-            } else if nodes.iter().collect::<BTreeSet<_>>().len() < nodes.len() {
-                "names a broker twice".into()
-            } else if nodes.len() != factor {
-                "has another number of replicas than partition 0".into()
-            } else {
-                continue;
-            };
+            let is_odd = || (nodes.len() != factor).then(|| "has another number of replicas than partition 0".into());
+            let Some(fault) = self.fault_of(nodes).or_else(is_odd) else { continue };
             let reason = format!("The assignment of partition {partition} {fault}.");
             return Err(Refusal::new(ResponseError::InvalidReplicaAssignment, reason));
         }
         Ok(())
+    }
+
+    /// What is wrong with these as one partition's nodes.
+    pub(super) fn fault_of(&self, nodes: &[NodeId]) -> Option<String> {
+        let is_broker = |id: &NodeId| self.nodes.get(id).is_some_and(|node| node.is_broker);
+        if nodes.is_empty() {
+            Some("has no replica".into())
+        } else if let Some(node) = nodes.iter().find(|node| !is_broker(node)) {
+            Some(format!("names node {node}, which is not a broker of this cluster"))
+        } else {
+            (nodes.iter().collect::<BTreeSet<_>>().len() < nodes.len()).then(|| "names a broker twice".into())
+        }
     }
 }
 

@@ -1,13 +1,16 @@
-//! Registering nodes, and moving the replicas of one that comes back with another data folder.
+//! Registering and removing nodes, and moving the replicas of one that comes back with another data folder.
 
 use std::sync::Arc;
 
-use quoll_wire::ResponseError::{DuplicateBrokerRegistration, InvalidRegistration, UnsupportedVersion};
+use quoll_wire::ResponseError::{
+    BrokerIdNotRegistered, DuplicateBrokerRegistration, InvalidRegistration, InvalidRequest, PolicyViolation,
+    UnsupportedVersion,
+};
 
 use super::change::Decision;
 use super::placement::Placer;
 use super::{Facts, GroupName, Member, Metadata, Node, Outcome, Placement, Record, Refusal};
-use crate::ids::{ReplicaId, Slot, TopicId};
+use crate::ids::{NodeId, ReplicaId, Slot, TopicId};
 
 /// Every node keeps links to every other.
 pub const MAX_NODES: usize = 1000;
@@ -24,8 +27,10 @@ impl Metadata {
         };
 
         let mut controller = self.controller.moved_to(node, &mut new_member);
-        if controller.is_none() && self.controller.member_in(node.folder).is_none() {
-            controller.insert(self.controller.revised()).observers.push(new_member(Slot(0)));
+        if self.controller.voters.iter().chain(&self.controller.observers).all(|member| member.node != node.id) {
+            let next = controller.insert(self.controller.revised());
+            let returned = next.take_back(node.folder);
+            next.observers.push(returned.unwrap_or_else(|| new_member(Slot(0))));
         }
         let me = controller.as_ref().unwrap_or(&self.controller).member_in(node.folder).copied();
         records.extend(controller.map(|placement| Record::Placed(GroupName::Controller, Arc::new(placement))));
@@ -40,10 +45,32 @@ impl Metadata {
         Ok((records, Outcome::Registered(me.expect("the node was given a replica"))))
     }
 
+    /// A running node is refused, since it would go on serving clients from metadata that no longer changes.
+    pub(super) fn unregister(&self, id: NodeId, facts: &Facts) -> Decision {
+        let (known, mut controller) = (self.nodes.get(&id), self.controller.revised());
+        let placements = self.topics.values().flat_map(|topic| &topic.partitions);
+        let held = placements.filter(|placement| placement.members().any(|member| member.node == id)).count();
+        let (error, fault) = if known.is_none() && controller.members().all(|member| member.node != id) {
+            (BrokerIdNotRegistered, "is not in the cluster".to_owned())
+        } else if held > 0 {
+            (InvalidRequest, format!("still holds {held} partition(s); `quoll cluster decommission` moves them"))
+        } else if controller.voting_nodes().any(|voter| voter == id) {
+            (InvalidRequest, "has a vote in the controller; `quoll cluster decommission` passes it on".to_owned())
+        } else if known.is_some_and(|node| facts.is_live(node)) {
+            (PolicyViolation, "is running; stop it first".to_owned())
+        } else {
+            controller.leaving.extend(controller.observers.extract_if(.., |member| member.node == id));
+            let records = vec![Record::Placed(GroupName::Controller, Arc::new(controller)), Record::NodeRemoved(id)];
+            return Ok((records, Outcome::Done));
+        };
+        Err(Refusal::new(error, format!("Node {id} {fault}.")))
+    }
+
     /// A report about an earlier revision says nothing of those that are leaving now.
     pub(super) fn settle(&self, group: GroupName, revision: u32) -> Decision {
-        let placement = self.placement(group).filter(|known| known.revision == revision && !known.leaving.is_empty());
-        let settled = placement.map(|placement| Arc::new(Placement { leaving: Vec::new(), ..placement.revised() }));
+        let placement = self.placement(group).filter(|known| known.revision == revision && known.is_unsettled());
+        let settled =
+            placement.map(|known| Arc::new(Placement { leaving: Vec::new(), origin: Vec::new(), ..known.revised() }));
         Ok((Vec::from_iter(settled.map(|settled| Record::Placed(group, settled))), Outcome::Done))
     }
 
@@ -90,9 +117,15 @@ impl Placement {
         let is_lost = |member: &Member| member.node == node.id && member.folder != node.folder;
         self.voters.iter().chain(&self.observers).find(|member| is_lost(member))?;
         let mut next = self.revised();
+        let returned = next.take_back(node.folder);
         let lost = next.voters.iter_mut().chain(&mut next.observers).find(|member| is_lost(member))?;
-        let returned = next.leaving.extract_if(.., |member| Some(&*member) == self.member_in(node.folder)).next();
         next.leaving.push(std::mem::replace(lost, returned.unwrap_or_else(|| new_member(lost.slot))));
         Some(next)
+    }
+
+    /// Takes the replica that this folder runs out of those that are leaving.
+    fn take_back(&mut self, folder: uuid::Uuid) -> Option<Member> {
+        let running = *self.member_in(folder)?;
+        self.leaving.extract_if(.., |member| *member == running).next()
     }
 }

@@ -3,9 +3,13 @@
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
+use quoll_wire::ResponseError::PolicyViolation;
 
-use super::{Facts, Member, Metadata, Node, Placement};
+use super::{Facts, Member, Metadata, Node, Placement, Refusal};
 use crate::ids::{GroupId, NodeId, ReplicaId, Slot};
+
+/// Bounds the memory that replicas at rest take.
+const MAX_REPLICAS_PER_NODE: u32 = 100_000;
 
 /// Leaders take slots apart from followers. Otherwise every third slot, and so one shard of three, could get them all.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
@@ -45,6 +49,7 @@ impl Share {
 struct Candidate<'a> {
     node: &'a Node,
     is_down: bool,
+    is_cordoned: bool,
     in_cluster: Load,
     in_topic: Load,
 }
@@ -61,6 +66,7 @@ impl<'a> Placer<'a> {
         let candidate = |node: &'a Node| Candidate {
             node,
             is_down: !facts.is_live(node),
+            is_cordoned: metadata.is_cordoned(node.id),
             in_cluster: metadata.loads.get(&node.id).copied().unwrap_or_default(),
             in_topic: Load::default(),
         };
@@ -82,7 +88,7 @@ impl<'a> Placer<'a> {
         let count = self.brokers.len();
         let by_leaders = |&position: &usize| {
             let broker: &Candidate<'_> = &self.brokers[position];
-            (broker.is_down, broker.in_topic.leading.replicas, broker.in_cluster.leading.replicas)
+            (broker.is_down, broker.is_cordoned, broker.in_topic.leading.replicas, broker.in_cluster.leading.replicas)
         };
         let mut chosen = Vec::from_iter((0..count).min_by_key(by_leaders));
         // Ties go round, so that a node's partitions fail over to all the others and not to one neighbour.
@@ -93,7 +99,7 @@ impl<'a> Placer<'a> {
                 let broker: &Candidate<'_> = &self.brokers[position];
                 let in_rack = chosen.iter().filter(|&&other| self.brokers[other].node.rack == broker.node.rack).count();
                 let followed = (broker.in_topic.following.replicas, broker.in_cluster.following.replicas);
-                (broker.is_down, in_rack, followed)
+                (broker.is_down, broker.is_cordoned, in_rack, followed)
             };
             let others = (1..=count).map(|step| (turn + step) % count).filter(|position| !chosen.contains(position));
             chosen.extend(others.min_by_key(by_followers));
@@ -106,6 +112,16 @@ impl<'a> Placer<'a> {
         self.place(nodes.iter().filter_map(position).collect())
     }
 
+    /// A replica on each of these brokers. One that is leaving is taken back, with its log.
+    pub(super) fn keep_or_add(&mut self, placement: &Placement, nodes: &[NodeId]) -> Vec<Member> {
+        let members = nodes.iter().enumerate().filter_map(|(rank, id)| {
+            let position = self.brokers.iter().position(|broker| broker.node.id == *id)?;
+            let kept = placement.member_in(self.brokers[position].node.folder).copied();
+            Some(kept.unwrap_or_else(|| self.new_member(position, rank)))
+        });
+        members.collect()
+    }
+
     /// With followers added up to `factor`, if any can be.
     pub(super) fn widen(&mut self, placement: &Placement, factor: usize) -> Option<Placement> {
         let mut next = placement.revised();
@@ -116,17 +132,21 @@ impl<'a> Placer<'a> {
                 let in_rack = self.brokers.iter().filter(|it| it.node.rack == broker.node.rack && is_in(it.node));
                 (broker.is_down, in_rack.count(), broker.in_cluster.following.replicas)
             };
-            let others = (0..self.brokers.len()).filter(|&position| !is_in(self.brokers[position].node));
+            let is_free = |broker: &Candidate<'_>| !broker.is_cordoned && !is_in(broker.node);
+            let others = (0..self.brokers.len()).filter(|&position| is_free(&self.brokers[position]));
             let Some(position) = others.min_by_key(by_followers) else { break };
             next.voters.push(self.new_member(position, next.voters.len()));
         }
         (next.voters.len() > placement.voters.len()).then_some(next)
     }
 
-    pub(super) fn node_with_more_than(&self, replicas: u32) -> Option<NodeId> {
-        let is_overfull =
-            |broker: &&Candidate<'_>| broker.in_topic.replicas() > 0 && broker.in_cluster.replicas() > replicas;
-        self.brokers.iter().find(is_overfull).map(|broker| broker.node.id)
+    pub(super) fn check_room(&self) -> Result<(), Refusal> {
+        let is_overfull = |broker: &&Candidate<'_>| {
+            broker.in_topic.replicas() > 0 && broker.in_cluster.replicas() > MAX_REPLICAS_PER_NODE
+        };
+        let Some(full) = self.brokers.iter().find(is_overfull) else { return Ok(()) };
+        let reason = format!("Node {} would hold more than {MAX_REPLICAS_PER_NODE} partitions.", full.node.id);
+        Err(Refusal::new(PolicyViolation, reason))
     }
 
     fn place(&mut self, positions: Vec<usize>) -> Arc<Placement> {

@@ -25,6 +25,8 @@ pub enum Record {
     /// They follow those that the topic has.
     PartitionsAdded(TopicId, Vec<Arc<Placement>>),
     Access(AccessRecord),
+    /// With what clients have set on it.
+    NodeRemoved(NodeId),
 }
 
 impl Metadata {
@@ -32,6 +34,11 @@ impl Metadata {
         match record {
             Record::Node(node) => {
                 self.nodes.insert(node.id, node.clone());
+            }
+            Record::NodeRemoved(id) => {
+                self.nodes.remove(id);
+                self.loads.remove(id);
+                self.node_overrides.remove(&Some(*id));
             }
             Record::TopicCreated(topic) => {
                 topic.partitions.iter().for_each(|placement| self.count_in(placement));

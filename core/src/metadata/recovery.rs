@@ -64,18 +64,19 @@ impl Metadata {
         Vec::from_iter(renewed)
     }
 
-    /// Other replicas that may have applied what the survivor lacks get new ids too, and so start empty.
+    /// Other replicas that may have applied what the survivor lacks get new ids too, and so start empty. A survivor that
+    /// a move is to remove stays until it has filled them.
     pub(super) fn refound(&self, refounding: &Refounding) -> Vec<Record> {
         let Refounding { group, revision, survivor, has_all, known_term } = *refounding;
         let refounded = self.placement(group).filter(|known| known.revision == revision).and_then(|placement| {
-            let rank = placement.voters.iter().position(|voter| *voter == survivor)?;
+            placement.member_in(survivor.folder).filter(|running| **running == survivor)?;
             let mut next = placement.revised();
-            let members = next.voters.iter_mut().chain(&mut next.observers);
+            next.leaving.retain(|member| has_all || *member == survivor);
+            let members = next.voters.iter_mut().chain(&mut next.observers).chain(&mut next.leaving);
             for (member, id) in members.filter(|member| !has_all || **member == survivor).zip(self.next_replica.0..) {
                 member.replica = ReplicaId(id);
             }
-            next.leaving.retain(|_| has_all);
-            next.founders = vec![next.voters[rank]];
+            next.founders = vec![*next.member_in(survivor.folder)?];
             next.first_term = known_term.max(placement.first_term).past_unseen();
             Some(Record::Placed(group, Arc::new(next)))
         });

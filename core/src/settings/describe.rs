@@ -79,7 +79,8 @@ impl Settings {
                 ..described(setting, self.fallback_synonyms(setting, rank))
             })
         });
-        by_name(own.chain(for_topics))
+        let live = table::LIVE.iter().map(|setting| described(setting, self.synonyms(&[setting.name], None)));
+        by_name(own.chain(for_topics).chain(live.filter(|setting| setting.value.is_some())))
     }
 
     /// Only what clients have set for all nodes.

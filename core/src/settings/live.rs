@@ -1,4 +1,4 @@
-//! The node settings that clients may change while the node runs: those that give topics their defaults.
+//! The node settings that clients may change while the node runs: the topics' defaults, and those for moving replicas.
 
 use super::kind::{Case, TYPE_LIST};
 use super::message::quote;

@@ -46,6 +46,8 @@ pub use quorum::Seed;
 pub use reference::reference_tables;
 pub use security::{Authorizer, ListenerSecurity, Secret, SecuritySettings};
 pub use sources::{Sources, properties};
+pub use table::{CORDON, MOVE_RATE};
+pub(crate) use table::{FOLLOWER_RATE, LEADER_RATE};
 pub use topic::{Overrides, TopicSettings, check_topic_overrides};
 pub use transactions::TransactionSettings;
 

@@ -5,6 +5,7 @@ use super::table::{self, Family, Setting, Support};
 /// Every setting, as Markdown.
 pub fn reference_tables() -> String {
     let node = table::of_node().map(|setting| setting_row(setting, None));
+    let live = table::LIVE.iter().map(|setting| setting_row(setting, None));
     let topic = table::TOPIC.iter().map(|setting| {
         let fallbacks: Vec<&str> = setting.fallbacks().iter().map(|fallback| fallback.name).collect();
         setting_row(setting, Some(code(&fallbacks)))
@@ -15,6 +16,7 @@ pub fn reference_tables() -> String {
     });
     [
         section("Node settings", &["Name", "Value", "Default", "Effect", "Meaning"], node),
+        section("Node settings that only clients make", &["Name", "Value", "Default", "Effect", "Meaning"], live),
         section("Topic settings", &["Name", "Node default", "Value", "Default", "Effect", "Meaning"], topic),
         section("Other Kafka settings", &["Names", "Effect", "Meaning"], families),
     ]

@@ -2,14 +2,17 @@
 
 use std::time::Duration;
 
+use quoll_core::access::Operation::Alter;
 use quoll_core::metadata::{AccessChange, Change, Edit, MAX_NEW_PARTITIONS, Outcome, Refusal, Resource};
 use quoll_core::settings::quote;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::View;
+use quoll_wire::ResponseError::InconsistentClusterId;
+use quoll_wire::protocol::StrBytes;
 
-use super::Client;
 use super::create_topics::shape;
 use super::throttle::OverQuota;
+use super::{Client, Subject};
 use crate::security::hash_of;
 
 type Outcomes = Vec<Result<Outcome, Refusal>>;
@@ -48,6 +51,21 @@ impl<R: Runtime> Client<R> {
         let made = charged.iter().zip(&outcomes).filter(|(_, outcome)| outcome.is_ok());
         self.settle_partitions(deposits, made.map(|(count, _)| count).sum(), over_quota);
         outcomes
+    }
+
+    /// For a change of the cluster's nodes or voters. It returns once the voters are as wanted.
+    pub(super) async fn change_members(
+        &self,
+        cluster_id: Option<StrBytes>,
+        change: Change,
+        deadline: Instant,
+    ) -> Result<(), Refusal> {
+        self.require_with_message(Alter, Subject::Cluster)?;
+        if cluster_id.is_some_and(|id| id != self.cluster_id()) {
+            return Err(Refusal::new(InconsistentClusterId, format!("This is cluster {}.", self.cluster_id())));
+        }
+        self.change_each(vec![Ok(change)], deadline).await.remove(0)?;
+        self.shard.await_voters(deadline).await.then_some(()).ok_or_else(Refusal::timed_out)
     }
 
     /// `view` is from before the change.
@@ -120,6 +138,16 @@ fn deeds(view: &View, change: &Change, outcome: Option<&Outcome>) -> Vec<String>
             format!("{verb} the {mechanism} credential of user {}", quote(&user.name))
         }
         Change::Access(AccessChange::SetQuotas(new)) if !new.is_trial() => format!("set the quotas of {new}"),
+        Change::Reassign(wanted) => {
+            let partition = format!("partition {} of topic {}", wanted.partition, quote(&wanted.topic));
+            match &wanted.nodes {
+                Some(nodes) => format!("assigned {partition} to {:?}", Vec::from_iter(nodes.iter().map(|id| id.0))),
+                None => format!("cancelled the move of {partition}"),
+            }
+        }
+        Change::AddVoter(node, _) => format!("given node {node} a vote in the controller"),
+        Change::RemoveVoter(node, _) => format!("taken the vote of node {node} in the controller"),
+        Change::Unregister(node) => format!("removed node {node}"),
         _ => return Vec::new(),
     };
     vec![deed]

@@ -198,13 +198,17 @@ pub(super) fn describe_partition<R: Runtime>(
         .with_partition_index(index)
         .with_error_code(ResponseError::LeaderNotAvailable.code())
         .with_leader_id(BrokerId(-1))
-        .with_replica_nodes(placement.voters.iter().map(|member| broker(member.node)).collect());
+        .with_replica_nodes(placement.listed_nodes().map(broker).collect());
     let replicas = partition.replica_nodes.iter().copied();
     partition.offline_replicas = replicas.filter(|node| !client.shard.is_live(NodeId(node.0))).collect();
     if let Some(leadership) = client.shard.leadership(placement.group) {
         partition.leader_epoch = leadership.term.leader_epoch();
         if let Some(leader) = leadership.leader {
             (partition.error_code, partition.leader_id) = (0, broker(leader));
+            // After a move is taken back, one of its new replicas may lead for a moment.
+            if !partition.replica_nodes.contains(&broker(leader)) {
+                partition.replica_nodes.push(broker(leader));
+            }
             let replicas = partition.replica_nodes.iter().copied();
             partition.isr_nodes = replicas.filter(|node| leadership.in_sync.contains(&NodeId(node.0))).collect();
         }

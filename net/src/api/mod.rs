@@ -3,8 +3,10 @@
 mod acls;
 mod add_offsets_to_txn;
 mod add_partitions_to_txn;
+mod add_raft_voter;
 mod alter_client_quotas;
 mod alter_configs;
+mod alter_partition_reassignments;
 mod alter_user_scram_credentials;
 mod api_versions;
 mod changes;
@@ -41,6 +43,7 @@ mod leave_group;
 mod list_config_resources;
 mod list_groups;
 mod list_offsets;
+mod list_partition_reassignments;
 mod list_transactions;
 mod metadata;
 mod offset_commit;
@@ -49,12 +52,14 @@ mod offset_fetch;
 mod offset_for_leader_epoch;
 mod permission;
 pub(crate) mod produce;
+mod remove_raft_voter;
 mod resources;
 mod survey;
 mod sync_group;
 mod throttle;
 mod transactional;
 mod txn_offset_commit;
+mod unregister_broker;
 mod write_txn_markers;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -82,8 +87,8 @@ use crate::security::login;
 const MIN_TIMEOUT: Duration = Duration::from_secs(1);
 /// For changes whose requests name no timeout. Clients give up after 30 s.
 const ALTER_TIMEOUT: Duration = Duration::from_secs(15);
-/// Of ACLs, users or quotas in one request, as in Kafka.
-const MAX_ACCESS_CHANGES: usize = 10_000;
+/// Of ACLs, users, quotas or moves in one request, as in Kafka.
+const MAX_CHANGES: usize = 10_000;
 /// How many of one request's groups or transactional ids are worked on at a time.
 const GROUPS_AT_ONCE: usize = 64;
 /// Any connection may hold a reply of this size.
@@ -179,6 +184,11 @@ pub(crate) async fn answer<R: Runtime>(client: &Client<R>, request: Request, mut
     match request.head.key {
         ApiKey::Fetch => return fetch::start(client, request, held)?.await,
         ApiKey::Metadata => Box::pin(metadata::create_missing(client, &request)).await?,
+        ApiKey::ListPartitionReassignments => {
+            if let Some(refusal) = Box::pin(list_partition_reassignments::catch_up(client, &request)).await? {
+                return Ok(refusal);
+            }
+        }
         // These may wait for minutes, and must not keep producers waiting for memory.
         ApiKey::JoinGroup | ApiKey::SyncGroup => held = Held::default(),
         _ => {}
@@ -225,6 +235,11 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
         ApiKey::ListOffsets => reply!(list_offsets),
         ApiKey::Metadata => reply!(Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),
+        ApiKey::AlterPartitionReassignments => reply!(alter_partition_reassignments),
+        ApiKey::ListPartitionReassignments => reply!(list_partition_reassignments),
+        ApiKey::AddRaftVoter => reply!(add_raft_voter),
+        ApiKey::RemoveRaftVoter => reply!(remove_raft_voter),
+        ApiKey::UnregisterBroker => reply!(unregister_broker),
         ApiKey::FindCoordinator => reply!(find_coordinator),
         ApiKey::Heartbeat => reply!(heartbeat),
         ApiKey::LeaveGroup => reply!(leave_group),
@@ -281,9 +296,9 @@ fn verdict<T>(outcome: Result<T, Refusal>) -> (i16, Option<StrBytes>) {
     outcome.map_or_else(|refusal| (refusal.code, Some(text(refusal.message))), |_| (0, None))
 }
 
-fn check_count(access_changes: usize) -> Result<(), Refusal> {
-    let refusal = || Refusal::new(PolicyViolation, format!("One request may make up to {MAX_ACCESS_CHANGES} changes."));
-    (access_changes <= MAX_ACCESS_CHANGES).then_some(()).ok_or_else(refusal)
+fn check_count(changes: usize) -> Result<(), Refusal> {
+    let refusal = || Refusal::new(PolicyViolation, format!("One request may make up to {MAX_CHANGES} changes."));
+    (changes <= MAX_CHANGES).then_some(()).ok_or_else(refusal)
 }
 
 /// The epoch that a client thinks is current, unless it asks for no check.

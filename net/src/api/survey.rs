@@ -18,6 +18,7 @@ pub(super) fn turns(shares: &Shares, key: ApiKey) -> Option<&Rc<Budget>> {
     match key {
         DescribeAcls | DescribeClientQuotas | DescribeUserScramCredentials => Some(&shares.metadata_surveys),
         Metadata | DescribeTopicPartitions | DescribeConfigs | ListConfigResources => Some(&shares.metadata_surveys),
+        ListPartitionReassignments => Some(&shares.metadata_surveys),
         ConsumerGroupDescribe
         | DescribeGroups
         | DescribeLogDirs

@@ -16,10 +16,11 @@ use quoll_wire::messages::{
 use super::cluster::{ms_until, topic_name};
 use super::{Cluster, Error, Target};
 
-const TOPIC_RESOURCE: i8 = 2;
+pub(super) const TOPIC_RESOURCE: i8 = 2;
+pub(super) const BROKER_RESOURCE: i8 = 4;
 const SET_ON_TOPIC: i8 = 1;
-const SET: i8 = 0;
-const DELETE: i8 = 1;
+pub(super) const SET: i8 = 0;
+pub(super) const DELETE: i8 = 1;
 
 #[derive(Clone, Debug)]
 pub struct NewTopic {

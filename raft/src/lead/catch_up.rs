@@ -142,16 +142,18 @@ impl<R: Runtime> Group<R> {
     }
 
     async fn send_from_disk(&self, errand: &Errand, from: LogIndex) -> std::io::Result<()> {
-        let _turn = self.host.catch_up_reads.acquire().await;
+        let is_throttled = self.is_throttled(errand);
+        let _turn = if is_throttled { &self.host.throttled_reads } else { &self.host.catch_up_reads }.acquire().await;
         let entries = match self.log.read(Seek::Index(from), APPEND_BYTES).await {
             // They were deleted meanwhile, which the next round sees.
             _ if from <= self.log.floor() => return Ok(()),
             entries => entries.map_err(std::io::Error::other)?,
         };
-        self.host.pace(entries.iter().map(|entry| entry.payload.len()).sum()).await;
+        let bytes = entries.iter().map(|entry| entry.payload.len()).sum();
+        self.host.pace(bytes).await;
         tracing::trace!(name: "catch-up", group = self.id.0, from = from.0, "read from disk for a follower");
         self.send_append(errand, |replica| replica.node.mut_store().fetched = entries);
-        Ok(())
+        if is_throttled { self.pay_for(errand, bytes, async || Ok(())).await } else { Ok(()) }
     }
 
     fn send_append(&self, errand: &Errand, prepare: impl FnOnce(&mut Replica<R>)) {

@@ -16,7 +16,7 @@ const CLOSE_BEHIND: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(crate) struct Follower {
     has_answered: bool,
-    is_in_sync: bool,
+    pub(super) is_in_sync: bool,
     /// An entry that it lacks, and when that was the last one.
     lacks: Option<(LogIndex, Instant)>,
     /// Its link was full.

@@ -4,6 +4,7 @@ mod catch_up;
 mod confirm;
 mod followers;
 mod moves;
+mod throttle;
 
 use std::time::Duration;
 

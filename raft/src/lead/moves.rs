@@ -73,7 +73,7 @@ impl<R: Runtime> Replica<R> {
             return false;
         }
         let revision = self.placement.revision;
-        if step == Step::Arrived && !self.placement.leaving.is_empty() && moves.settled != Some(revision) {
+        if step == Step::Arrived && self.placement.is_unsettled() && moves.settled != Some(revision) {
             (moves.settled, moves.unreported) = (Some(revision), Some(revision));
         }
         let Some(to) = successor else { return true };

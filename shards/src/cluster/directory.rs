@@ -41,6 +41,15 @@ impl Directory {
         self.contacts.borrow().keys().filter_map(|node| Some((*node, self.address(*node)?))).collect()
     }
 
+    /// The node has been removed from the cluster.
+    pub(crate) fn forget(&self, node: NodeId) {
+        self.contacts.borrow_mut().remove(&node);
+    }
+
+    pub(super) fn has(&self, contact: &Rc<Contact>) -> bool {
+        self.contact(contact.node).is_some_and(|known| Rc::ptr_eq(&known, contact))
+    }
+
     /// `None` if there is no room for another node.
     pub(super) fn add(&self, node: NodeId, address: &Entrance) -> Option<Rc<Contact>> {
         let mut contacts = self.contacts.borrow_mut();

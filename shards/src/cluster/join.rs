@@ -6,8 +6,8 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use futures_util::future::{Either, join, select};
-use quoll_core::ids::{GroupId, NodeId};
-use quoll_core::metadata::{Change, Founding, GroupName, Member, Metadata, Outcome};
+use quoll_core::ids::GroupId;
+use quoll_core::metadata::{Change, GroupName, Member, Metadata, Outcome};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::Folder;
 use quoll_io::until;
@@ -21,6 +21,7 @@ use crate::start::StartError;
 
 /// After this, a node that has been here before serves from the metadata that it has, without the controller.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+const CHECK_MEMBERSHIP_EVERY: Duration = Duration::from_secs(5);
 const REGISTER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The other seeds of a new cluster are only a moment behind, and the first topic should find them there.
 const OTHER_SEEDS_TIMEOUT: Duration = Duration::from_secs(2);
@@ -29,11 +30,12 @@ const LONE_ELECTIONS_TIMEOUT: Duration = Duration::from_secs(5);
 const ELECTIONS_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
-    /// Runs on shard 0. Joins the cluster, and gets a new replica of the controller whenever this one loses entries.
+    /// Runs on shard 0. Joins the cluster, and gets a new replica of the controller whenever this one is of no use.
     pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Infallible, StartError> {
         let founded = self.join(folder).await?;
         loop {
-            self.controller().expect("a node that has joined has a replica of the controller").doubted().await;
+            let controller = self.controller().expect("a node that has joined has a replica of the controller");
+            select(pin!(controller.doubted()), pin!(self.until_left_out())).await;
             self.register(&founded, false).await?;
         }
     }
@@ -45,7 +47,7 @@ impl<R: Runtime> Shard<R> {
             Some(founding) => founding.clone(),
             None => seeds.find_cluster().await?,
         };
-        self.check_founding(&founding)?;
+        self.check_feature_level(founding.feature_level)?;
         if folder.founding().is_none() {
             folder.join(founding.clone()).await?;
         }
@@ -53,7 +55,8 @@ impl<R: Runtime> Shard<R> {
         // Such a replica is not started, since it could show older metadata than this node has acted on.
         let stored = self.newest_log_of(GroupId::CONTROLLER);
         let is_in_doubt = stored.map_or(self.store.may_lack_logs(), |log| log.doubt().is_some());
-        if is_in_doubt && founded.controller.voters.iter().all(|seed| seed.node == self.common.node.id) {
+        let is_only_founder = founded.controller.voters.iter().all(|seed| seed.node == self.common.node.id);
+        if is_in_doubt && is_only_founder && self.settings().seeds.len() <= 1 {
             return Err(StartError::Refused(format!(
                 "the controller's log is damaged, and no other node has a vote in it; \
                  `quoll inspect salvage {:?}` says what it would take to go on",
@@ -85,25 +88,24 @@ impl<R: Runtime> Shard<R> {
             Either::Right(_) => return join(register, self.become_ready()).await.0.map(|()| founded.clone()),
         }
         let has_all =
-            |metadata: &Metadata| founded.controller.voters.iter().all(|seed| metadata.nodes.contains_key(&seed.node));
+            |metadata: &Metadata| metadata.controller.voters.iter().all(|seed| metadata.nodes.contains_key(&seed.node));
         let has_all_seeds = until(&self.view_changed, || self.view().metadata.as_deref().is_some_and(has_all));
         R::before(R::now() + OTHER_SEEDS_TIMEOUT, has_all_seeds).await;
         self.become_ready().await;
         Ok(founded.clone())
     }
 
-    fn check_founding(&self, founding: &Founding) -> Result<(), StartError> {
-        self.check_feature_level(founding.feature_level)?;
-        let mut listed: Vec<_> = self.settings().seeds.iter().filter_map(|seed| Some(seed.node?.0)).collect();
-        listed.sort_unstable();
-        let founders: Vec<_> = founding.seeds.iter().map(|(NodeId(id), _)| *id).collect();
-        if self.settings().is_controller && !listed.is_empty() && listed != founders {
-            return Err(StartError::Refused(format!(
-                "controller.quorum.voters lists nodes {listed:?}, and cluster {:?} was founded by nodes {founders:?}; list those",
-                founding.cluster_id
-            )));
+    /// A node that was removed while it was cut off would otherwise serve old metadata for good.
+    async fn until_left_out(&self) {
+        let is_left_out = || {
+            let has_leader = self.leadership(GroupId::CONTROLLER).is_some_and(|known| known.leader.is_some());
+            let is_unheard = has_leader && self.controller().is_some_and(|replica| !replica.has_leader());
+            is_unheard || self.view().node(self.common.node.id).is_none()
+        };
+        let mut was_left_out = false;
+        while !(std::mem::replace(&mut was_left_out, is_left_out()) && was_left_out) {
+            R::sleep(CHECK_MEMBERSHIP_EVERY).await;
         }
-        Ok(())
     }
 
     pub(crate) fn check_feature_level(&self, level: u16) -> Result<(), StartError> {

@@ -71,7 +71,7 @@ impl<R: Runtime> Shard<R> {
     async fn keep_link(self: Rc<Self>, contact: Rc<Contact>, shard: u16) {
         let (node, mut pause, mut last_error) = (contact.node, FIRST_PAUSE, String::new());
         let tells_operator = self.index == 0 && shard == 0;
-        loop {
+        while self.directory.has(&contact) {
             let has_called = contact.has_called.listen();
             match self.open_link(&contact, shard).await {
                 Ok((_, remote)) if remote.shard != shard => break,
@@ -99,7 +99,7 @@ impl<R: Runtime> Shard<R> {
             }
             pause = (pause * 2).min(LONGEST_PAUSE);
         }
-        // The node has fewer shards now.
+        // The node has fewer shards now, or has been removed.
         contact.linked_shards.borrow_mut().remove(&shard);
     }
 

@@ -12,9 +12,8 @@ use std::sync::Arc;
 use async_lock::Semaphore;
 use borsh::{BorshDeserialize, BorshSerialize};
 use event_listener::Event;
-use quoll_core::access::Access;
 use quoll_core::ids::{GroupId, LogIndex, Offset, Term};
-use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, NodeOverrides, Outcome, Record, Refusal};
+use quoll_core::metadata::{Change, Facts, GroupName, Member, Metadata, Outcome, Record, Refusal};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind};
 use quoll_io::{encode, until};
@@ -29,23 +28,14 @@ pub(crate) type Outcomes = Vec<Result<Outcome, Refusal>>;
 #[derive(BorshSerialize, BorshDeserialize)]
 enum Saved {
     V1(Arc<Metadata>),
-    V2(Arc<Metadata>, NodeOverrides),
-    V3(Arc<Metadata>, NodeOverrides, Access),
 }
 
 fn save(metadata: &Arc<Metadata>) -> Vec<u8> {
-    encode(&Saved::V3(metadata.clone(), metadata.node_overrides.clone(), metadata.access.clone()))
+    encode(&Saved::V1(metadata.clone()))
 }
 
 fn restore(saved: &[u8]) -> io::Result<Arc<Metadata>> {
-    let (mut metadata, node_overrides, access) = match borsh::from_slice(saved)? {
-        Saved::V1(metadata) => (metadata, NodeOverrides::new(), Access::default()),
-        Saved::V2(metadata, node_overrides) => (metadata, node_overrides, Access::default()),
-        Saved::V3(metadata, node_overrides, access) => (metadata, node_overrides, access),
-    };
-    let restored = Arc::make_mut(&mut metadata);
-    (restored.node_overrides, restored.access) = (node_overrides, access);
-    Ok(metadata)
+    borsh::from_slice(saved).map(|Saved::V1(metadata)| metadata)
 }
 
 fn apply(metadata: &mut Arc<Metadata>, entries: &[Entry]) -> io::Result<()> {
@@ -99,6 +89,10 @@ impl<R: Runtime> Controller<R> {
 
     pub(crate) fn me(&self) -> Member {
         self.group.me()
+    }
+
+    pub(crate) fn has_leader(&self) -> bool {
+        self.group.has_leader()
     }
 
     pub(crate) fn is_in_doubt(&self) -> bool {

@@ -35,6 +35,12 @@ impl<R: Runtime> Shard<R> {
         self.call(0, async move |shard| R::before(deadline, ask(shard)).await).await
     }
 
+    /// Returns `true` once the controller's voters are those that this node knows to be wanted.
+    pub async fn await_voters(&self, deadline: Instant) -> bool {
+        let is_settled = || self.view().metadata.as_ref().is_some_and(|metadata| !metadata.controller.is_moving());
+        R::before(deadline, quoll_io::until(&self.view_changed, is_settled)).await.is_some()
+    }
+
     pub(crate) async fn serve_quorum(&self, channel: &dyn Channel) -> io::Result<()> {
         R::before(R::now() + SERVE_TIMEOUT, channel.send(&self.own_quorum())).await.ok_or(io::ErrorKind::TimedOut)?
     }

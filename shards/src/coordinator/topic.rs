@@ -43,7 +43,8 @@ impl Internal {
     }
 
     fn factor(self, all: &Settings, metadata: &Metadata) -> usize {
-        metadata.brokers().count().min(self.settings(all).replication_factor as usize)
+        let open = metadata.brokers().filter(|broker| !metadata.is_cordoned(broker.id));
+        open.count().clamp(1, self.settings(all).replication_factor.max(1) as usize)
     }
 }
 
@@ -68,11 +69,11 @@ impl<R: Runtime> Shard<R> {
         Some(unheard[(R::random() as usize).checked_rem(unheard.len())?])
     }
 
-    /// Does nothing until every seed has registered, lest the first of them get all the partitions.
+    /// Does nothing until every voter has registered, lest the first of them get all the partitions.
     pub async fn create_if_missing(self: &Rc<Self>, internal: Internal) {
         let (view, name, settings) = (self.view(), internal.name(), internal.settings(self.settings()));
         let Some(metadata) = view.metadata.as_ref().filter(|_| view.topic(name).is_err()) else { return };
-        if !metadata.controller.founders.iter().all(|seed| metadata.nodes.contains_key(&seed.node)) {
+        if !metadata.controller.voters.iter().all(|seed| metadata.nodes.contains_key(&seed.node)) {
             return;
         }
         let segment_bytes = settings.segment_bytes.to_string();

@@ -17,9 +17,11 @@ use std::cell::{Cell, RefCell};
 use std::io;
 use std::rc::{Rc, Weak};
 use std::sync::Arc;
+use std::time::Duration;
 
 use borsh::{BorshDeserialize, BorshSerialize};
-use quoll_core::ids::{Offset, Term};
+use futures_util::future::LocalBoxFuture;
+use quoll_core::ids::{NodeId, Offset, Term};
 use quoll_core::metadata::{Change, GroupName, Member, Placement, Refounding};
 use quoll_core::producers::{Aborts, Producers};
 use quoll_core::settings::TopicSettings;
@@ -110,7 +112,7 @@ impl<R: Runtime> Partition<R> {
     }
 
     pub(crate) fn configure(&self, settings: &TopicSettings, placement: &Arc<Placement>) {
-        self.min_in_sync.set(settings.min_insync_replicas.min(placement.voters.len()));
+        self.min_in_sync.set(settings.min_insync_replicas.min(placement.factor()));
         if self.cleaning.policy.replace(settings.cleanup) != settings.cleanup {
             self.cleaning.is_outdated.set(true);
         }
@@ -207,6 +209,10 @@ impl<R: Runtime> Machine for Partition<R> {
         self.answer_those_awaiting_copies();
     }
 
+    fn throttle(&self, to: NodeId, sent_bytes: usize) -> Option<LocalBoxFuture<'static, Duration>> {
+        self.shard.upgrade()?.throttle(self.name, to, sent_bytes)
+    }
+
     fn on_settled(&self, revision: u32) {
         self.wish(Change::Settle(self.name, revision));
     }
@@ -215,7 +221,7 @@ impl<R: Runtime> Machine for Partition<R> {
         let (me, placement) = (self.group.me(), self.group.placement());
         // An heir drops what is in doubt. So unless another replica has all of that, it stays for an operator to decide.
         let has_leader = self.shard.upgrade().is_some_and(|shard| shard.has_leader(&placement));
-        let has_partner = placement.voters.len() == 2 && self.group.is_canvassed();
+        let has_partner = placement.voters.len() == 2 && !placement.is_moving() && self.group.is_canvassed();
         if (has_leader || has_partner) && placement.voters.contains(&me) && self.group.log().holder() == me.replica {
             self.wish(Change::Renew(self.name, me));
         }

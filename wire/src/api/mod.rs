@@ -7,6 +7,7 @@ mod access;
 mod admin;
 mod cluster;
 mod groups;
+mod moves;
 mod records;
 mod topics;
 mod transactions;
@@ -55,6 +56,8 @@ pub const SERVED: &[Api] = &[
     groups::DELETE_GROUPS,
     admin::ELECT_LEADERS,
     admin::INCREMENTAL_ALTER_CONFIGS,
+    moves::ALTER_PARTITION_REASSIGNMENTS,
+    moves::LIST_PARTITION_REASSIGNMENTS,
     groups::OFFSET_DELETE,
     access::DESCRIBE_CLIENT_QUOTAS,
     access::ALTER_CLIENT_QUOTAS,
@@ -63,12 +66,15 @@ pub const SERVED: &[Api] = &[
     admin::DESCRIBE_QUORUM,
     cluster::DESCRIBE_CLUSTER,
     transactions::DESCRIBE_PRODUCERS,
+    moves::UNREGISTER_BROKER,
     transactions::DESCRIBE_TRANSACTIONS,
     transactions::LIST_TRANSACTIONS,
     groups::CONSUMER_GROUP_HEARTBEAT,
     groups::CONSUMER_GROUP_DESCRIBE,
     admin::LIST_CONFIG_RESOURCES,
     admin::DESCRIBE_TOPIC_PARTITIONS,
+    moves::ADD_RAFT_VOTER,
+    moves::REMOVE_RAFT_VOTER,
 ];
 
 #[derive(Clone, Copy, Debug)]

@@ -1,4 +1,5 @@
 mod admin;
+mod moves;
 mod recovery;
 
 use std::collections::BTreeSet;

@@ -2,11 +2,15 @@
 //! all follow it, so a feature that starts to honour a setting changes its `Support` here.
 
 mod families;
+mod live;
 mod node;
 mod security;
 mod topic;
 
 pub(super) use families::FAMILIES;
+pub(super) use live::LIVE;
+pub use live::{CORDON, MOVE_RATE};
+pub(crate) use live::{FOLLOWER_RATE, LEADER_RATE};
 pub(super) use security::LISTENER;
 pub(super) use topic::TOPIC;
 
@@ -109,12 +113,11 @@ pub(super) fn find_for_topic(name: &str) -> Option<&'static Setting> {
     TOPIC.iter().find(|setting| setting.name == name)
 }
 
-/// A node setting that clients may change, with the topic setting that it gives the default of. As in Kafka, only the
-/// first of several fallbacks is one.
+/// A node setting that clients may change: itself, or the topic setting that it gives the default of. As in Kafka, only
+/// the first of several fallbacks is one.
 pub(super) fn find_live(name: &str) -> Option<(&'static str, &'static Setting)> {
-    TOPIC
-        .iter()
-        .find_map(|setting| Some((setting.fallbacks().first().filter(|first| first.name == name)?.name, setting)))
+    let for_topics = TOPIC.iter().filter_map(|setting| Some((setting.fallbacks().first()?.name, setting)));
+    for_topics.chain(LIVE.iter().map(|setting| (setting.name, setting))).find(|(live_name, _)| *live_name == name)
 }
 
 /// The first family that has this name, or what follows a listener's prefix in it.

@@ -104,9 +104,9 @@ pub(in crate::settings) static TOPIC: &[Setting] = &[
         "The share of a partition that must be new before it is compacted again."),
 
     // Replication and groups.
-    topic("leader.replication.throttled.replicas", Custom(REPLICA_LIST), "", Pending, &[],
+    topic("leader.replication.throttled.replicas", Custom(REPLICA_LIST), "", Works, &[],
         "The replicas whose catch-up is throttled at the sender."),
-    topic("follower.replication.throttled.replicas", Custom(REPLICA_LIST), "", Pending, &[],
+    topic("follower.replication.throttled.replicas", Custom(REPLICA_LIST), "", Works, &[],
         "The replicas whose catch-up is throttled at the receiver."),
     topic("errors.deadletterqueue.group.enable", Boolean, "false", Pending, &[],
         "Whether share groups may use the topic for records that they give up on."),

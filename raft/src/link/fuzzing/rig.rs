@@ -44,6 +44,7 @@ pub(crate) fn placement(revision: u32, voters: &[u64]) -> Arc<Placement> {
         leaving: Vec::new(),
         founders,
         first_term: Term::FOUNDING,
+        origin: Vec::new(),
     })
 }
 

@@ -44,7 +44,7 @@ pub(crate) fn parcel(action: Action, indexes: impl IntoIterator<Item = u64>) -> 
         let (kind, payload) = batch_at(index);
         (LogIndex(index), Term(2), Offset(index as i64 - 2), Payload::pack(kind, payload, &mut batches))
     };
-    let parcel: Parcel = indexes.into_iter().map(pack).collect();
+    let parcel: Parcel = Some(indexes.into_iter().map(pack).collect());
     [step(action, &parcel), batches.concat()].concat()
 }
 

@@ -14,7 +14,7 @@ use super::rig::{Feed, MOMENT, Rig, placement, remote};
 use crate::link::channel::open;
 use crate::link::{Frame, Label, MAX_NUMBER, Payload};
 
-pub(crate) type Parcel = Vec<(LogIndex, Term, Offset, Payload)>;
+pub(crate) type Parcel = Option<Vec<(LogIndex, Term, Offset, Payload)>>;
 
 /// The low four bits of a step's first byte.
 #[derive(Clone, Copy, BorshDeserialize)]

@@ -34,12 +34,6 @@ const OWN_SETTINGS: &[&str] = &[
     "log.dirs",
 ];
 
-#[derive(clap::Subcommand)]
-pub(crate) enum Command {
-    /// Run a cluster on this machine until Ctrl-C, for trying things out
-    Dev(Dev),
-}
-
 #[derive(clap::Args)]
 pub(crate) struct Dev {
     /// How many nodes to run
@@ -65,7 +59,7 @@ enum Event {
     Stop,
 }
 
-pub(crate) fn run(Command::Dev(dev): &Command) -> Result<()> {
+pub(super) fn run(dev: &Dev) -> Result<()> {
     dev.check()?;
     let (sender, events) = mpsc::channel();
     let mut signals = Signals::new([SIGINT, SIGTERM]).context("cannot handle signals")?;
@@ -93,6 +87,8 @@ impl Dev {
             "--data {:?} cannot be part of log.dirs; choose a UTF-8 name without `,` and `${{`",
             self.data
         );
+        let one_more = self.data.join(format!("node-{}", self.nodes + 1));
+        ensure!(!one_more.exists(), "{one_more:?} is of a larger cluster; raise --nodes, or choose another --data");
         for (position, setting) in (1..).zip(&self.overrides) {
             let name =
                 name_of(setting).with_context(|| format!("--override {position} has no `=`; write KEY=VALUE"))?;
