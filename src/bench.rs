@@ -8,7 +8,7 @@ use std::sync::atomic::AtomicBool;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-use quoll_io::runtime::Glommio;
+use quoll_io::runtime::Native;
 use quoll_perf::{HdrLog, Interval, Phase, Workload};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -54,9 +54,9 @@ pub(crate) fn run(Arguments { destination, workload, json, hdr_log, quiet }: Arg
         }
         hdr_log.as_mut().map_or(Ok(()), |log| log.write(interval)).context("cannot write to the HdrHistogram log")
     };
-    let outcome = Glommio::run(None, || async {
+    let outcome = Native::run(None, || async {
         reach(&config, workload.request_timeout_ms).await?;
-        quoll_perf::run::<Glommio>(&config.client, &workload, &is_interrupted, watch).await
+        quoll_perf::run::<Native>(&config.client, &workload, &is_interrupted, watch).await
     });
     if is_live {
         io::stderr().write_all(ERASE_LINE.as_bytes())?;

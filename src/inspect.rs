@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use quoll_core::ids::{LogIndex, Offset};
-use quoll_io::runtime::Glommio;
+use quoll_io::runtime::Native;
 use quoll_io::store::{Entry, Error, Inspection, Log, Seek};
 use quoll_net::{Loss, Salvage};
 use quoll_wire::batch;
@@ -72,8 +72,8 @@ pub(crate) fn run(command: &Command) -> Result<()> {
         Command::Dump(dump) => &dump.folder,
     };
     ensure!(folder.is_dir(), "there is no folder {folder:?}");
-    Glommio::run(None, async || {
-        let open = async || Inspection::<Glommio>::open(folder, false).await;
+    Native::run(None, async || {
+        let open = async || Inspection::<Native>::open(folder, false).await;
         match command {
             Command::List(report) => unless_unread(list(&open().await?, report.json)),
             Command::Verify(report) => verify(&open().await?, report.json).await,
@@ -84,7 +84,7 @@ pub(crate) fn run(command: &Command) -> Result<()> {
 }
 
 /// By name, each with its shard.
-fn logs(inspection: &Inspection<Glommio>) -> Vec<(usize, &Log<Glommio>)> {
+fn logs(inspection: &Inspection<Native>) -> Vec<(usize, &Log<Native>)> {
     let shards =
         inspection.shards.iter().enumerate().filter_map(|(shard, opened)| Some((shard, opened.as_ref().ok()?)));
     let mut logs = Vec::from_iter(shards.flat_map(|(shard, (_, logs))| logs.iter().map(move |log| (shard, log))));
@@ -92,14 +92,14 @@ fn logs(inspection: &Inspection<Glommio>) -> Vec<(usize, &Log<Glommio>)> {
     logs
 }
 
-fn journal_damage(inspection: &Inspection<Glommio>) -> impl Iterator<Item = &Error> {
+fn journal_damage(inspection: &Inspection<Native>) -> impl Iterator<Item = &Error> {
     inspection.shards.iter().flat_map(|opened| match opened {
         Ok((store, _)) => store.journal_gaps(),
         Err(error) => std::slice::from_ref(error),
     })
 }
 
-fn check_journals(inspection: &Inspection<Glommio>) -> Result<()> {
+fn check_journals(inspection: &Inspection<Native>) -> Result<()> {
     journal_damage(inspection).next().map_or(Ok(()), |error| Err(anyhow!("some logs may be missing or short: {error}")))
 }
 
@@ -116,7 +116,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
         Loss::AnyFrom(offset) => json!({ "log": log, "from_offset": offset.0, "what": "any records from here on" }),
         Loss::Changes => json!({ "log": log, "what": "any changes of metadata, ACLs and users that this copy lacks" }),
     };
-    let losses = Vec::from_iter(salvage.run::<Glommio>(&wanted.report.folder).await?.into_iter().map(describe));
+    let losses = Vec::from_iter(salvage.run::<Native>(&wanted.report.folder).await?.into_iter().map(describe));
     let verdict = match (wanted.give_up, losses.is_empty()) {
         (true, true) => "No record was given up.\n",
         (true, false) => "This was given up:\n",
@@ -128,8 +128,8 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
     Ok(print(&if wanted.report.json { json_line(report) } else { verdict.to_owned() + &sections(&report, &losses) })?)
 }
 
-fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
-    let describe = |(shard, log): (usize, &Log<Glommio>)| {
+fn list(inspection: &Inspection<Native>, as_json: bool) -> Result<()> {
+    let describe = |(shard, log): (usize, &Log<Native>)| {
         json!({
             "log": log.descriptor().name,
             "replica": log.descriptor().replica.0,
@@ -160,7 +160,7 @@ fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
     check_journals(inspection)
 }
 
-async fn verify(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
+async fn verify(inspection: &Inspection<Native>, as_json: bool) -> Result<()> {
     let mut damage = Vec::from_iter(journal_damage(inspection).map(|error| json!({ "cause": error.to_string() })));
     let (logs, mut segments) = (logs(inspection), 0);
     for (_, log) in &logs {
@@ -186,7 +186,7 @@ async fn verify(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
     Ok(())
 }
 
-async fn dump(inspection: &Inspection<Glommio>, wanted: &Dump) -> Result<()> {
+async fn dump(inspection: &Inspection<Native>, wanted: &Dump) -> Result<()> {
     let name = &wanted.log;
     let mut logs = logs(inspection);
     logs.retain(|(_, log)| {

@@ -12,7 +12,7 @@ use futures_channel::mpsc::{UnboundedReceiver, unbounded};
 use futures_util::StreamExt;
 use quoll_core::ids::{GroupId, LogIndex, NodeId, Offset, ReplicaId, Slot, Term};
 use quoll_io::Signal;
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_io::store::{Applied, Descriptor, Epoch, Folder, Kind, Limits, Log, NewEntry, Owner, Store};
 use quoll_wire::batch::{Builder, Compression};
 
@@ -32,7 +32,7 @@ fn group_commits(bencher: Bencher, logs: usize) {
     // Not the system's temporary folder, which may be in memory.
     let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let (root, (order, orders), (report, reports)) = (folder.path().to_owned(), unbounded(), mpsc::channel());
-    let shard = thread::spawn(move || Glommio::run(None, || serve(&root, logs, orders, report)).unwrap());
+    let shard = thread::spawn(move || Native::run(None, || serve(&root, logs, orders, report)).unwrap());
     let sample = move || {
         order.unbounded_send(()).unwrap();
         reports.recv().unwrap();
@@ -46,11 +46,11 @@ fn group_commits(bencher: Bencher, logs: usize) {
 /// Runs a sample for each order, and reports when it is durable.
 async fn serve(root: &Path, logs: usize, mut orders: UnboundedReceiver<()>, report: mpsc::Sender<()>) {
     let limits = Limits::within(MEMORY_BYTES);
-    let mut folder = Folder::<Glommio>::open(root, NodeId(1), None).await.unwrap();
+    let mut folder = Folder::<Native>::open(root, NodeId(1), None).await.unwrap();
     let location = folder.divide(1, &limits).await.unwrap().remove(0);
-    let (store, _) = Store::<Glommio>::open(&location, limits).await.unwrap();
+    let (store, _) = Store::<Native>::open(&location, limits).await.unwrap();
     let appenders: Vec<_> = (0..logs as u64).map(|id| Appender::new(&store, id)).collect();
-    Glommio::spawn(async move { panic!("{}", store.failure().await) });
+    Native::spawn(async move { panic!("{}", store.failure().await) });
     let mut builder = Builder::new(Compression::None);
     builder.push(0, None, Some(&[b'q'; RECORD_BYTES]));
     let batch = builder.finish(None);
@@ -68,13 +68,13 @@ async fn serve(root: &Path, logs: usize, mut orders: UnboundedReceiver<()>, repo
 
 /// Stands in for a Raft group of one, which applies each entry as soon as it is durable.
 struct Appender {
-    log: Log<Glommio>,
+    log: Log<Native>,
     durable: Cell<LogIndex>,
     has_advanced: Signal,
 }
 
 impl Appender {
-    fn new(store: &Rc<Store<Glommio>>, id: u64) -> Rc<Self> {
+    fn new(store: &Rc<Store<Native>>, id: u64) -> Rc<Self> {
         let name = format!("bench-{id}");
         let descriptor = Descriptor { replica: ReplicaId(id), group: GroupId(id), slot: Slot(id as u32), name };
         let log = store.create(descriptor, ORIGIN, Vec::new());

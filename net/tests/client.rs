@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quoll_io::runtime::{Glommio, Instant, Listener, Runtime};
+use quoll_io::runtime::{Instant, Listener, Native, Runtime};
 use quoll_net::client::{Address, Cluster, Connection, Error, Target};
 use quoll_net::frames::{FrameReader, write_chunks};
 use quoll_wire::ResponseError;
@@ -22,13 +22,13 @@ fn answer(request: &RequestHeader, body: impl Encodable) -> Option<Bytes> {
 
 /// A broker that offers Metadata up to 9 and InitProducerId up to 99, and leaves their answers to `script`.
 fn broker(script: impl Fn(&RequestHeader) -> Option<Bytes> + 'static) -> Address {
-    let listener = Glommio::listen(([127, 0, 0, 1], 0).into()).unwrap();
+    let listener = Native::listen(([127, 0, 0, 1], 0).into()).unwrap();
     let (address, script) = (listener.local_addr().into(), Rc::new(script));
     let offer = |key: ApiKey, max| ApiVersion::default().with_api_key(key as i16).with_max_version(max);
-    Glommio::spawn(async move {
+    Native::spawn(async move {
         loop {
-            let (stream, script) = (Glommio::attach(listener.accept().await.unwrap().0), script.clone());
-            Glommio::spawn(async move {
+            let (stream, script) = (Native::attach(listener.accept().await.unwrap().0), script.clone());
+            Native::spawn(async move {
                 let mut frames = FrameReader::default();
                 while let Ok(mut frame) = frames.next(&stream, 1 << 20).await {
                     let request = decode_request_header_from_buffer(&mut frame).unwrap();
@@ -46,7 +46,7 @@ fn broker(script: impl Fn(&RequestHeader) -> Option<Bytes> + 'static) -> Address
 }
 
 fn run(test: impl AsyncFnOnce(Instant)) {
-    Glommio::run(None, async || test(Glommio::now() + Duration::from_secs(60)).await).unwrap();
+    Native::run(None, async || test(Native::now() + Duration::from_secs(60)).await).unwrap();
 }
 
 #[test]
@@ -58,7 +58,7 @@ fn pipelined_requests_get_their_own_answers_in_the_agreed_or_forced_version() {
                 MetadataResponse::default().with_controller_id(i32::from(request.request_api_version).into()),
             )
         };
-        let connection = Connection::<Glommio>::open(&broker(echo), deadline).await.unwrap();
+        let connection = Connection::<Native>::open(&broker(echo), deadline).await.unwrap();
         let request = MetadataRequest::default();
         let agreed = connection.send(&request, deadline);
         drop(connection.send_version(2, &request, deadline));
@@ -75,9 +75,9 @@ fn pipelined_requests_get_their_own_answers_in_the_agreed_or_forced_version() {
 fn a_missed_deadline_fails_every_request_on_the_connection() {
     run(async |deadline| {
         let address = broker(|_| None);
-        let connection = Connection::<Glommio>::open(&address, deadline).await.unwrap();
+        let connection = Connection::<Native>::open(&address, deadline).await.unwrap();
         let request = MetadataRequest::default();
-        let (first, second) = (connection.send(&request, Glommio::now()), connection.send(&request, deadline));
+        let (first, second) = (connection.send(&request, Native::now()), connection.send(&request, deadline));
         assert_eq!(first.await, Err(Error::TimedOut { address: address.clone() }));
         assert_eq!(second.await, Err(Error::TimedOut { address }));
         assert!(!connection.is_open());
@@ -90,7 +90,7 @@ fn what_is_not_an_answer_to_the_request_is_not_retried() {
         let web = broker(|_| Some(Bytes::from_static(b"HTTP/1.1 400 Bad Request\r\n\r\n")));
         let muddled = broker(|request| answer(&request.clone().with_correlation_id(77), MetadataResponse::default()));
         for address in [web, muddled] {
-            let cluster = Cluster::<Glommio>::new(vec![address], Duration::from_secs(60));
+            let cluster = Cluster::<Native>::new(vec![address], Duration::from_secs(60));
             assert!(matches!(cluster.new_producer_id(deadline).await, Err(Error::Protocol { .. })));
         }
     });
@@ -120,7 +120,7 @@ fn a_request_follows_the_leader_past_a_silent_bootstrap_broker() {
             });
             addresses.borrow_mut().push(address);
         }
-        let cluster = Cluster::<Glommio>::new(vec![broker(|_| None), addresses.borrow()[0].clone()], Duration::MAX);
+        let cluster = Cluster::<Native>::new(vec![broker(|_| None), addresses.borrow()[0].clone()], Duration::MAX);
         let (target, request) = (Target::Leader { topic: "t", partition: 0 }, InitProducerIdRequest::default());
         for node in [0, 1, 0, 1] {
             leader.set(node);
@@ -128,7 +128,7 @@ fn a_request_follows_the_leader_past_a_silent_bootstrap_broker() {
             assert_eq!(response.unwrap().producer_id, i64::from(node));
         }
         leader.set(-1);
-        let response = cluster.ask(target, &request, Glommio::now(), |response| response.error_code).await;
+        let response = cluster.ask(target, &request, Native::now(), |response| response.error_code).await;
         assert_eq!(response, Err(ResponseError::NotLeaderOrFollower.into()));
     });
 }

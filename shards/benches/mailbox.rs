@@ -11,7 +11,7 @@ use divan::Bencher;
 use divan::counter::ItemsCount;
 use futures_channel::mpsc::unbounded;
 use futures_util::StreamExt;
-use quoll_io::runtime::Glommio;
+use quoll_io::runtime::Native;
 
 use self::mailbox::Mailbox;
 
@@ -58,8 +58,8 @@ fn exchange(bencher: Bencher, bursts: usize, letters: usize) {
         there.send(Letter::Farewell).await;
     };
     thread::scope(|scope| {
-        scope.spawn(|| Glommio::run(cpus.first().copied(), ask).unwrap());
-        scope.spawn(|| Glommio::run(cpus.last().copied(), || answer(there, back)).unwrap());
+        scope.spawn(|| Native::run(cpus.first().copied(), ask).unwrap());
+        scope.spawn(|| Native::run(cpus.last().copied(), || answer(there, back)).unwrap());
         let sample = move || {
             order.unbounded_send(()).unwrap();
             reports.recv().unwrap();

@@ -47,7 +47,7 @@ impl<T> Mailbox<T> {
 
 #[cfg(test)]
 mod tests {
-    use quoll_io::runtime::Glommio;
+    use quoll_io::runtime::Native;
 
     use super::*;
 
@@ -64,7 +64,7 @@ mod tests {
                             mailbox.send((sender, number)).await;
                         }
                     };
-                    Glommio::run(None, send_all).unwrap();
+                    Native::run(None, send_all).unwrap();
                 });
             }
             let receive_all = async || {
@@ -76,7 +76,7 @@ mod tests {
                     mailbox.drain(open).await;
                 }
             };
-            Glommio::run(None, receive_all).unwrap();
+            Native::run(None, receive_all).unwrap();
         });
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_net::client::{Address, Cluster, Error};
 use quoll_wire::ResponseError::{IllegalSaslState, SaslAuthenticationFailed, UnsupportedSaslMechanism};
 
@@ -14,7 +14,7 @@ const HANGUPS: [&str; 5] =
     ["closed the connection", "reset by peer", "Broken pipe", "a frame claims", "does not speak TLS"];
 
 /// Later requests are retried, and a mistyped address or password should not have to wait for that.
-pub(crate) async fn reach(config: &Config, request_timeout: Duration) -> Result<Cluster<Glommio>> {
+pub(crate) async fn reach(config: &Config, request_timeout: Duration) -> Result<Cluster<Native>> {
     let cluster = config.client.cluster(request_timeout);
     let Err(error) = cluster.refresh_brokers().await else { return Ok(cluster) };
     let advice = match &error {
@@ -39,9 +39,9 @@ pub(crate) async fn reach(config: &Config, request_timeout: Duration) -> Result<
     bail!("{error}; {advice} (see --command-config)")
 }
 
-async fn after_hangup(cluster: &Cluster<Glommio>, address: &Address, protocol: Protocol) -> &'static str {
+async fn after_hangup(cluster: &Cluster<Native>, address: &Address, protocol: Protocol) -> &'static str {
     // A listener tells its versions before a login, but not before TLS.
-    let wants_login = !protocol.uses_sasl && cluster.open(address, Glommio::now() + PROBE_TIMEOUT).await.is_ok();
+    let wants_login = !protocol.uses_sasl && cluster.open(address, Native::now() + PROBE_TIMEOUT).await.is_ok();
     match (wants_login, protocol.uses_tls) {
         (true, false) => "the listener probably wants a login: set security.protocol=SASL_PLAINTEXT",
         (true, true) => "the listener probably wants a login: set security.protocol=SASL_SSL",

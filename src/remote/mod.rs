@@ -10,7 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use quoll_io::runtime::{Glommio, Instant, Runtime};
+use quoll_io::runtime::{Instant, Native, Runtime};
 use quoll_net::client::{Address, Cluster, Position, Topic};
 use quoll_wire::ResponseError::UnknownTopicOrPartition;
 use serde_json::Value;
@@ -43,7 +43,7 @@ pub(crate) struct Destination {
 }
 
 pub(crate) struct Remote {
-    pub(crate) cluster: Cluster<Glommio>,
+    pub(crate) cluster: Cluster<Native>,
     pub(crate) json: bool,
     timeout: Duration,
 }
@@ -61,7 +61,7 @@ impl Destination {
 impl<C: clap::Subcommand> Arguments<C> {
     pub(crate) fn run(self, run: impl AsyncFnOnce(&Remote, C) -> Result<()>) -> Result<()> {
         let config = self.destination.read()?;
-        let outcome = Glommio::run(None, || async {
+        let outcome = Native::run(None, || async {
             let cluster = reach(&config, config.request_timeout.min(config.timeout)).await?;
             let remote = Remote { cluster, json: self.json, timeout: config.timeout };
             run(&remote, self.command).await
@@ -73,7 +73,7 @@ impl<C: clap::Subcommand> Arguments<C> {
 impl Remote {
     /// For a step that begins now.
     pub(crate) fn deadline(&self) -> Instant {
-        Glommio::now() + self.timeout
+        Native::now() + self.timeout
     }
 
     pub(crate) async fn find_topic(&self, name: &str) -> Result<Option<Rc<Topic>>> {

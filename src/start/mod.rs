@@ -15,7 +15,7 @@ use futures_channel::oneshot;
 use futures_util::future::{Either, select};
 use quoll_core::settings::{Cpus, Notice, Settings, Sources};
 use quoll_io::host;
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_net::{Node, Resources};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
@@ -49,8 +49,8 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
     keep_freed_memory();
 
     let serve = async || {
-        let node = Node::<Glommio>::start(settings.clone(), &resources).await?;
-        Glommio::spawn(logs::report_losses::<Glommio>(lost_audit_lines.clone()));
+        let node = Node::<Native>::start(settings.clone(), &resources).await?;
+        Native::spawn(logs::report_losses::<Native>(lost_audit_lines.clone()));
         is_starting.store(false, Ordering::SeqCst);
         // Only now, so that a start which fails prints nothing but its reason.
         notices
@@ -70,7 +70,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         info!("stopped");
         Ok(())
     };
-    Glommio::run(resources.cpus[0], serve)?
+    Native::run_with(settings.process.runtime, resources.cpus[0], serve)?
 }
 
 pub(crate) fn load(arguments: &Arguments) -> Result<(Settings, Vec<Notice>)> {
@@ -136,13 +136,16 @@ fn keep_freed_memory() {
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, -1);
 }
 
-fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {
+fn introduce(node: &Node<Native>, settings: &Settings, resources: &Resources) {
     for endpoint in node.endpoints() {
         info!("listening on {} for {}, advertised as {}", endpoint.bound, endpoint.name, endpoint.advertised);
     }
     let folder = path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
     let mode =
         if node.is_direct() { "direct I/O" } else { "buffered, flushed I/O, as this file system has no O_DIRECT" };
-    let (version, shards) = (env!("CARGO_PKG_VERSION"), resources.cpus.len());
-    info!("Quoll {version} with {shards} shard(s), data in {folder:?}, io_uring with {mode}");
+    let (version, shards, backend) = (env!("CARGO_PKG_VERSION"), resources.cpus.len(), Native::backend());
+    info!("Quoll {version} with {shards} shard(s), data in {folder:?}, {backend} with {mode}");
+    if let Some(refusal) = Native::refusal() {
+        warn!("falling back to the slower epoll, which is as durable; {refusal}");
+    }
 }

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_net::client::{Consumer, Offsets, Position};
 use quoll_wire::batch::Record;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
@@ -54,7 +54,7 @@ pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
     let is_wanted = |partition: usize, offset: i64| ends.get(&partition).is_none_or(|end| offset < *end);
 
     let (mut out, is_terminal) = (BufWriter::new(io::stdout()), io::stdout().is_terminal());
-    let (mut left, mut checked) = (arguments.max_records.unwrap_or(u64::MAX), Glommio::now());
+    let (mut left, mut checked) = (arguments.max_records.unwrap_or(u64::MAX), Native::now());
     loop {
         consumer.positions.retain(|partition, position| is_wanted(*partition, *position));
         if left == 0 || consumer.positions.is_empty() || has_reader_left() {
@@ -75,8 +75,8 @@ pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
         printed.and_then(|()| out.flush()).context("cannot print the records")?;
         polled.with_context(failure)?;
 
-        if arguments.follow && arguments.partition.is_empty() && Glommio::now() - checked > GROWTH_CHECK {
-            checked = Glommio::now();
+        if arguments.follow && arguments.partition.is_empty() && Native::now() - checked > GROWTH_CHECK {
+            checked = Native::now();
             // If this fails, the next fetch does too, and says why.
             let count = cluster.refresh(name).await.map_or(0, |topic| topic.partitions.len());
             let new = (consumer.positions.len()..count).collect();

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::NonEmptyStringValueParser;
-use quoll_io::runtime::Glommio;
+use quoll_io::runtime::Native;
 use quoll_net::client::Producer;
 use quoll_wire::batch::Compression;
 use serde_json::json;
@@ -42,7 +42,7 @@ pub(super) async fn run(remote: &Remote, arguments: &Arguments) -> Result<()> {
 }
 
 /// Reading blocks the thread, which is harmless: no request is in flight meanwhile.
-async fn send_lines(remote: &Remote, arguments: &Arguments, producer: &mut Producer<'_, Glommio>) -> Result<()> {
+async fn send_lines(remote: &Remote, arguments: &Arguments, producer: &mut Producer<'_, Native>) -> Result<()> {
     let (mut input, mut line) = (BufReader::with_capacity(READ_BYTES, io::stdin()), Vec::new());
     for number in 1_u64.. {
         // Nothing is held back while we wait for more.

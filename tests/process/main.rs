@@ -14,6 +14,7 @@ mod node;
 mod records;
 mod refusals;
 mod restarts;
+mod runtime;
 mod shell;
 mod startup;
 mod strangers;

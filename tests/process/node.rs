@@ -5,10 +5,11 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::thread;
 use std::time::{Duration, Instant};
+use std::{env, io, thread};
 
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, prlimit, setrlimit};
+use rustix::thread::set_no_new_privs;
 use socket2::{Domain, Socket, Type};
 use tempfile::TempDir;
 
@@ -51,11 +52,49 @@ impl Port {
     }
 }
 
+/// What the tests run on: `QUOLL_TEST_RUNTIME`, or else io_uring.
+pub(crate) fn backend() -> &'static str {
+    match env::var("QUOLL_TEST_RUNTIME").as_deref() {
+        Ok("epoll") => "epoll",
+        Ok("io_uring") | Err(env::VarError::NotPresent) => "io_uring",
+        other => panic!("QUOLL_TEST_RUNTIME must be io_uring or epoll, not {other:?}"),
+    }
+}
+
 /// The binary, without any `KAFKA_*` variables that the tests' own shell may have.
 pub(crate) fn quoll() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_quoll"));
     command.env_clear().stdin(Stdio::null());
+    if backend() == "epoll" {
+        // Nodes take the setting. The other commands have none, and fall back.
+        filter_io_uring(command.env("KAFKA_QUOLL_RUNTIME", "epoll"), REFUSE);
+    }
     command
+}
+
+/// As the default profile of a container does.
+pub(crate) const REFUSE: u32 = libc::SECCOMP_RET_ERRNO | libc::EPERM as u32;
+
+/// Answers each io_uring call of the process and its children with a seccomp `action`.
+pub(crate) fn filter_io_uring(command: &mut Command, action: u32) {
+    let install = move || {
+        let step = |code: u32, jt, k| libc::sock_filter { code: code as u16, jt, jf: 0, k };
+        let mut filter = [
+            step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
+            step(libc::BPF_JMP | libc::BPF_JEQ, 3, libc::SYS_io_uring_setup as u32),
+            step(libc::BPF_JMP | libc::BPF_JEQ, 2, libc::SYS_io_uring_enter as u32),
+            step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_io_uring_register as u32),
+            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
+            step(libc::BPF_RET, 0, action),
+        ];
+        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
+        set_no_new_privs(true)?;
+        // SAFETY: `program` and the filter that it points to outlive the call, which copies them.
+        let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
+        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    };
+    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
+    unsafe { command.pre_exec(install) };
 }
 
 pub(crate) fn limit(command: &mut Command, resource: Resource, most: u64) {

@@ -1,17 +1,15 @@
 //! A node that cannot start says why, and what to do, in one line.
 
+use std::fs;
 use std::net::TcpListener;
-use std::os::unix::process::CommandExt;
 use std::process::Command;
-use std::{fs, io};
 
-use rustix::process::{Resource, Signal};
-use rustix::thread::set_no_new_privs;
+use rustix::process::Signal;
 
 use crate::client::first_use;
-use crate::node::{Node, limit};
+use crate::node::Node;
 
-fn assert_refuses(node: &mut Node, adjust: impl FnOnce(&mut Command), phrases: &[&str]) {
+pub(crate) fn assert_refuses(node: &mut Node, adjust: impl FnOnce(&mut Command), phrases: &[&str]) {
     node.spawn(adjust);
     let (status, log) = (node.wait(), node.log());
     assert_eq!((status.code(), log.lines().count()), (Some(1), 1));
@@ -64,31 +62,4 @@ fn a_bad_setting() {
         |_| {},
         &["quoll.cpus names CPU 1023", "may use only"],
     );
-}
-
-#[test]
-fn a_low_memlock_limit() {
-    assert_refuses(&mut Node::new(), |command| limit(command, Resource::Memlock, 64 << 10), &["64 KiB", "ulimit -l"]);
-}
-
-#[test]
-fn blocked_io_uring() {
-    // As the default profile of a container does.
-    let block = || {
-        let step = |code: u32, jf, k| libc::sock_filter { code: code as u16, jt: 0, jf, k };
-        let mut filter = [
-            step(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, 0, 0),
-            step(libc::BPF_JMP | libc::BPF_JEQ, 1, libc::SYS_io_uring_setup as u32),
-            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32),
-            step(libc::BPF_RET, 0, libc::SECCOMP_RET_ALLOW),
-        ];
-        let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_mut_ptr() };
-        set_no_new_privs(true)?;
-        // SAFETY: `program` and the filter that it points to outlive the call, which copies them.
-        let result = unsafe { libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &raw const program) };
-        if result == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
-    };
-    // SAFETY: the closure makes two system calls, and neither allocates nor locks.
-    let adjust = |command: &mut Command| _ = unsafe { command.pre_exec(block) };
-    assert_refuses(&mut Node::new(), adjust, &["io_uring is blocked", "seccomp profile"]);
 }

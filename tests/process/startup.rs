@@ -9,7 +9,7 @@ use rustix::fs::{CWD, Mode, OFlags, mkfifoat};
 use rustix::process::Signal;
 
 use crate::client::first_use;
-use crate::node::{Node, Port, wait_for};
+use crate::node::{Node, Port, backend, wait_for};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/core/tests/settings/fixtures");
 
@@ -26,7 +26,7 @@ fn the_first_lines_give_addresses_shards_folder_and_io_mode() {
         .start();
     assert_says(&node, &format!("listening on {} for PLAINTEXT, advertised as localhost:1234", node.address()));
     let folder = node.path("here").canonicalize().unwrap();
-    assert_says(&node, &format!("with 3 shard(s), data in {folder:?}, io_uring with "));
+    assert_says(&node, &format!("with 3 shard(s), data in {folder:?}, {} with ", backend()));
 
     let probe = rustix::fs::open(node.path("probe"), OFlags::CREATE | OFlags::RDWR | OFlags::DIRECT, Mode::RWXU);
     let is_tmpfs = rustix::fs::statfs(&folder).unwrap().f_type == libc::TMPFS_MAGIC as rustix::fs::FsWord;

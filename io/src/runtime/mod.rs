@@ -6,7 +6,7 @@
 // Futures never leave their shard, so no caller can want a `Send` bound on them.
 #![allow(async_fn_in_trait)]
 
-mod glommio;
+mod native;
 #[cfg(feature = "sim")]
 pub mod sim;
 
@@ -22,7 +22,7 @@ use std::time::Duration;
 use bytes::{Bytes, BytesMut};
 use futures_util::future::{Either, select};
 
-pub use self::glommio::Glommio;
+pub use self::native::Native;
 
 /// Direct I/O wants positions and lengths in multiples of this.
 pub const BLOCK_BYTES: usize = 4096;
@@ -183,7 +183,7 @@ pub trait Listener: 'static {
     type Socket;
 
     fn local_addr(&self) -> SocketAddr;
-    /// The connection and its peer's address. Dropping the future loses no connection.
+    /// The connection and its peer's address. One task may wait at a time. Dropping the future loses no connection.
     async fn accept(&self) -> io::Result<(Self::Socket, SocketAddr)>;
 }
 

@@ -2,15 +2,20 @@
 
 /// Makes a test of each `async fn name<R: Runtime>(folder: &Path)` for each runtime. The folder is empty.
 macro_rules! contract {
-    ($($name:ident),* $(,)?) => {
-        mod on_glommio {
-            use quoll_io::runtime::Glommio;
+    (@on $module:ident, $backend:ident, $($name:ident),*) => {
+        mod $module {
+            use quoll_core::settings::RuntimeChoice;
+            use quoll_io::runtime::Native;
             $(#[test]
             fn $name() {
                 let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-                Glommio::run(None, || super::$name::<Glommio>(folder.path())).unwrap();
+                Native::run_with(RuntimeChoice::$backend, None, || super::$name::<Native>(folder.path())).unwrap();
             })*
         }
+    };
+    ($($name:ident),* $(,)?) => {
+        contract!(@on on_io_uring, IoUring, $($name),*);
+        contract!(@on on_epoll, Epoll, $($name),*);
 
         mod in_simulation {
             use quoll_io::runtime::Runtime;
@@ -32,8 +37,8 @@ macro_rules! contract {
 }
 
 mod files;
-mod glommio_startup;
-mod glommio_traps;
+mod native_startup;
+mod native_traps;
 mod simulated_disk;
 mod simulated_network;
 mod simulated_world;

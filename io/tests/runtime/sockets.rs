@@ -18,6 +18,7 @@ contract! {
     a_writer_waits_for_a_slow_reader,
     both_ends_know_what_has_arrived,
     closing_delivers_what_was_sent_and_then_fails_the_writes_of_the_peer,
+    a_close_that_comes_with_the_last_bytes_is_seen,
     shutdown_ends_reads_and_writes_that_wait,
     a_connection_moves_to_another_shard_with_its_unread_bytes,
 }
@@ -89,6 +90,16 @@ async fn closing_delivers_what_was_sent_and_then_fails_the_writes_of_the_peer<R:
     drop(server);
     assert_eq!(receive(&client, 100).await.unwrap(), b"bye"[..]);
     flood(&client).await;
+}
+
+async fn a_close_that_comes_with_the_last_bytes_is_seen<R: Runtime>(_: &Path) {
+    let (client, server) = connected_pair::<R>().await;
+    let close = async move {
+        R::sleep(ms(1)).await;
+        send(&server, b"bye").await.unwrap();
+        drop(server);
+    };
+    assert_eq!(join(receive(&client, 100), close).await.0.unwrap(), b"bye"[..]);
 }
 
 async fn shutdown_ends_reads_and_writes_that_wait<R: Runtime>(_: &Path) {

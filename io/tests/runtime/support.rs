@@ -9,8 +9,14 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use futures_util::FutureExt;
+use quoll_core::settings::RuntimeChoice;
 use quoll_io::runtime::sim::World;
 use quoll_io::runtime::{File, Listener, OpenMode, Runtime, Stream};
+
+/// Names each as it is taken, for the output of a test that fails.
+pub(crate) fn backends() -> impl Iterator<Item = RuntimeChoice> {
+    [RuntimeChoice::IoUring, RuntimeChoice::Epoll].into_iter().inspect(|backend| println!("on {backend:?}"))
+}
 
 pub(crate) const fn ms(count: u64) -> Duration {
     Duration::from_millis(count)

@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quoll_io::runtime::{Glommio, Listener, Runtime, Stream};
+use quoll_io::runtime::{Listener, Native, Runtime, Stream};
 use quoll_net::client::Address;
 use quoll_net::frames::{FrameReader, write_chunks};
 use quoll_wire::batch::{self, Builder, Compression, Header};
@@ -68,11 +68,11 @@ type Appended = (i32, i32, i64);
 pub(crate) fn start(fault: Option<Fault>) -> Rc<RefCell<State>> {
     let state = Rc::new(RefCell::new(State { fault, ..State::default() }));
     for node in 0..2 {
-        let (listener, state) = (Glommio::listen(([127, 0, 0, 1], 0).into()).unwrap(), state.clone());
+        let (listener, state) = (Native::listen(([127, 0, 0, 1], 0).into()).unwrap(), state.clone());
         state.borrow_mut().addresses.push(listener.local_addr().into());
-        Glommio::spawn(async move {
+        Native::spawn(async move {
             loop {
-                Glommio::spawn(serve(node, Glommio::attach(listener.accept().await.unwrap().0), state.clone()));
+                Native::spawn(serve(node, Native::attach(listener.accept().await.unwrap().0), state.clone()));
             }
         });
     }
@@ -86,9 +86,9 @@ async fn serve(node: i32, stream: impl Stream, state: Rc<RefCell<State>>) {
         let (fault, count) = (state.borrow().fault, state.borrow().requests.len());
         let strike = fault.filter(|_| request.head.key == ApiKey::Produce);
         if strike == Some(Fault::Stall) && count == 4 {
-            Glommio::sleep(STALL).await;
+            Native::sleep(STALL).await;
         } else if request.head.key == ApiKey::Fetch {
-            Glommio::sleep(Duration::from_millis(2)).await;
+            Native::sleep(Duration::from_millis(2)).await;
         }
         let reply = state.borrow_mut().answer(node, &request);
         if strike == Some(Fault::Churn) && count % 23 == 7 {

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 use anyhow::Result;
 use clap::Parser;
 use hdrhistogram::serialization::interval_log::{IntervalLogIterator, LogEntry};
-use quoll_io::runtime::Glommio;
+use quoll_io::runtime::Native;
 use quoll_net::client::{Address, Security};
 use quoll_perf::{Client, HdrLog, Report, Workload};
 
@@ -54,10 +54,10 @@ fn bench_until(
             is_interrupted.fetch_or(has_seen_enough(&broker.borrow()), SeqCst);
             log.write(tick)
         };
-        let outcome = quoll_perf::run::<Glommio>(&client, &workload, &is_interrupted, watch).await;
+        let outcome = quoll_perf::run::<Native>(&client, &workload, &is_interrupted, watch).await;
         Ran { outcome, broker: broker.take(), hdr_log }
     };
-    Glommio::run(None, ran).unwrap()
+    Native::run(None, ran).unwrap()
 }
 
 fn bench(fault: Option<Fault>, options: &str) -> Ran {

@@ -1,4 +1,4 @@
-//! A shard's tasks and their wakers. They all run, first come first served, inside one glommio task.
+//! A shard's tasks and their wakers. They all run, first come first served, inside one future that the backend drives.
 //!
 //! Glommio's own tasks will not do: one that still waits when its shard ends is never dropped, so its sockets and locks
 //! stay open; one that nobody can wake is cancelled; and each wake-up from another thread takes a process-wide lock.
@@ -90,7 +90,7 @@ pub(super) struct Tasks {
     vacant: RefCell<Vec<usize>>,
     ready: RefCell<VecDeque<TaskId>>,
     inbox: Arc<Inbox>,
-    /// Wakes the glommio task that runs all of these.
+    /// Makes the backend poll the future that runs all of these.
     driver: Waker,
     parked: Cell<bool>,
 }
@@ -162,6 +162,10 @@ impl Tasks {
     pub(super) fn park(&self) -> bool {
         self.inbox.attentive.swap(false, SeqCst);
         self.parked.set(self.inbox.woken.is_empty() && self.ready.borrow().is_empty());
+        self.parked.get()
+    }
+
+    pub(super) fn is_parked(&self) -> bool {
         self.parked.get()
     }
 

@@ -1,7 +1,8 @@
-//! TCP, as non-blocking calls with readiness from io_uring.
+//! TCP, as non-blocking calls with readiness from the backend.
 //!
-//! A request that arrives alone costs one `recv`, one `sendmsg` and one poll entry, which is submitted together with
-//! those of all other connections. Glommio's own sockets would set SO_REUSEPORT, and read only into zeroed memory.
+//! On io_uring, a request that arrives alone costs one `recv`, one `sendmsg` and one poll entry, which is submitted
+//! together with those of all other connections. On epoll, a second `recv` takes the place of that entry. Glommio's own
+//! sockets would set SO_REUSEPORT, and read only into zeroed memory.
 
 use std::future::poll_fn;
 use std::io::{self, IoSlice};
@@ -11,11 +12,11 @@ use std::os::fd::AsRawFd;
 use std::task::{Context, Poll, ready};
 
 use bytes::BytesMut;
-use glommio::io::PollableFd;
 use socket2::{Domain, Socket, Type};
 
-use super::os_error;
-use super::readiness::Readiness;
+use super::shard;
+use super::watched::Direction::{Read, Write};
+use super::watched::Watched;
 use crate::runtime::{Listener, Stream};
 
 /// The kernel lowers this to `net.core.somaxconn`.
@@ -27,6 +28,10 @@ fn new_socket(address: SocketAddr) -> io::Result<Socket> {
     socket.set_tcp_nodelay(true)?;
     socket.set_keepalive(true)?;
     Ok(socket)
+}
+
+fn watch(socket: Socket) -> Watched<Socket> {
+    shard::with(|shard| Watched::new(&shard.reactor, socket))
 }
 
 /// An IPv4 peer of an IPv6 listener appears under its IPv4 address.
@@ -44,7 +49,7 @@ fn set_low_water_mark(socket: &Socket, bytes: libc::c_int) {
 }
 
 pub struct TcpListener {
-    socket: PollableFd<Socket>,
+    socket: Watched<Socket>,
     address: SocketAddr,
 }
 
@@ -58,7 +63,7 @@ impl TcpListener {
         socket.bind(&address.into())?;
         socket.listen(BACKLOG)?;
         let address = plain_address(&socket.local_addr()?);
-        Ok(Self { socket: PollableFd::new(socket).map_err(os_error)?, address })
+        Ok(Self { socket: watch(socket), address })
     }
 }
 
@@ -70,9 +75,8 @@ impl Listener for TcpListener {
     }
 
     async fn accept(&self) -> io::Result<(Socket, SocketAddr)> {
-        let incoming = Readiness::readable();
         let accept = |listener: &Socket| listener.accept4(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC);
-        let (socket, peer) = poll_fn(|context| incoming.poll_call(context, &self.socket, accept)).await?;
+        let (socket, peer) = poll_fn(|context| self.socket.poll_call(context, Read, accept)).await?;
         Ok((socket, plain_address(&peer)))
     }
 }
@@ -85,15 +89,12 @@ impl Drop for TcpListener {
 }
 
 pub struct TcpStream {
-    reading: Readiness,
-    writing: Readiness,
-    socket: PollableFd<Socket>,
+    socket: Watched<Socket>,
 }
 
 impl TcpStream {
     pub(super) fn attach(socket: Socket) -> Self {
-        let socket = PollableFd::new(socket).expect("wrapping a descriptor makes no call that can fail");
-        Self { reading: Readiness::readable(), writing: Readiness::writable(), socket }
+        Self { socket: watch(socket) }
     }
 
     pub(super) async fn connect(address: SocketAddr) -> io::Result<Self> {
@@ -103,7 +104,7 @@ impl TcpStream {
             _ => {}
         }
         let stream = Self::attach(socket);
-        poll_fn(|context| stream.writing.poll(context, &stream.socket)).await?;
+        poll_fn(|context| stream.socket.poll(context, Write)).await?;
         let socket = stream.socket.get_ref();
         if let Some(error) = socket.take_error()? {
             return Err(error);
@@ -123,9 +124,9 @@ impl Stream for TcpStream {
     fn poll_read(&self, context: &mut Context<'_>, buffer: &mut BytesMut) -> Poll<io::Result<usize>> {
         let spare = buffer.spare_capacity_mut();
         assert!(!spare.is_empty(), "a read needs spare capacity");
-        let received = ready!(self.reading.poll_call(context, &self.socket, |socket| socket.recv(spare)))?;
+        let received = ready!(self.socket.poll_call(context, Read, |socket| socket.recv(spare)))?;
         if received < spare.len() {
-            self.reading.mark_exhausted();
+            self.socket.guess_exhausted(Read);
         }
         // SAFETY: the kernel has filled the first `received` bytes of the spare capacity.
         unsafe { buffer.set_len(buffer.len() + received) };
@@ -134,7 +135,7 @@ impl Stream for TcpStream {
 
     fn poll_write(&self, context: &mut Context<'_>, slices: &[IoSlice<'_>]) -> Poll<io::Result<usize>> {
         let slices = &slices[..slices.len().min(libc::UIO_MAXIOV as usize)];
-        self.writing.poll_call(context, &self.socket, |socket| match slices {
+        self.socket.poll_call(context, Write, |socket| match slices {
             [slice] => socket.send_with_flags(slice, libc::MSG_NOSIGNAL),
             _ => socket.send_vectored_with_flags(slices, libc::MSG_NOSIGNAL),
         })

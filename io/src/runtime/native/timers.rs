@@ -12,14 +12,13 @@ use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-use glommio::io::PollableFd;
 use rustix::time::{
     ClockId, Itimerspec, TimerfdClockId, TimerfdFlags, TimerfdTimerFlags, Timespec, clock_gettime, timerfd_create,
     timerfd_settime,
 };
 
-use super::readiness::Readiness;
-use super::{os_error, shard};
+use super::shard::{self, Reactor};
+use super::watched::{Direction, Watched};
 use crate::runtime::Instant;
 
 pub(super) fn now() -> Instant {
@@ -31,21 +30,19 @@ pub(super) struct Timers {
     /// By deadline and ticket.
     sleepers: RefCell<BTreeMap<(Instant, u64), Waker>>,
     next_ticket: Cell<u64>,
-    timer: PollableFd<OwnedFd>,
+    timer: Watched<OwnedFd>,
     /// When `timer` fires, unless it has.
     set_to: Cell<Option<Instant>>,
-    fired: Readiness,
 }
 
 impl Timers {
-    pub(super) fn new() -> io::Result<Self> {
+    pub(super) fn new(reactor: &Reactor) -> io::Result<Self> {
         let timer = timerfd_create(TimerfdClockId::Monotonic, TimerfdFlags::CLOEXEC)?;
         Ok(Self {
             sleepers: RefCell::default(),
             next_ticket: Cell::new(0),
-            timer: PollableFd::new(timer).map_err(os_error)?,
+            timer: Watched::new(reactor, timer).registered()?,
             set_to: Cell::new(None),
-            fired: Readiness::readable(),
         })
     }
 
@@ -65,7 +62,7 @@ impl Timers {
             timerfd_settime(self.timer.get_ref(), TimerfdTimerFlags::ABSTIME, &once).expect("the deadline is valid");
             self.set_to.set(Some(deadline));
         }
-        while self.fired.poll(context, &self.timer).is_ready() {}
+        while self.timer.poll(context, Direction::Read).is_ready() {}
     }
 }
 
@@ -112,14 +109,14 @@ mod tests {
     use std::future::poll_fn;
 
     use super::*;
-    use crate::runtime::{Glommio, Runtime};
+    use crate::runtime::{Native, Runtime};
 
     #[test]
     fn sleeps_leave_nothing_behind_and_later_deadlines_do_not_move_the_timer() {
         let test = async || {
             let mut first_setting = None;
             for _ in 0..100 {
-                let mut sleep = Glommio::sleep(Duration::from_secs(3600));
+                let mut sleep = Native::sleep(Duration::from_secs(3600));
                 for _ in 0..3 {
                     assert!(poll_fn(|context| Poll::Ready(Pin::new(&mut sleep).poll(context))).await.is_pending());
                 }
@@ -132,6 +129,6 @@ mod tests {
             }
             assert!(shard::with(|shard| shard.timers.sleepers.borrow().is_empty()));
         };
-        Glommio::run(None, test).unwrap();
+        Native::run(None, test).unwrap();
     }
 }

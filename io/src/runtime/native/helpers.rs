@@ -4,18 +4,18 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
 use async_lock::Semaphore;
 use futures_channel::oneshot;
 
-pub(super) static FILE_WORK: Pool = Pool::new("quoll-files", 8);
-pub(super) static REMOVALS: Pool = Pool::new("quoll-removals", 4);
-pub(super) static FREEING: Pool = Pool::new("quoll-freeing", 1);
-pub(super) static LOOK_UPS: Pool = Pool::new("quoll-look-ups", 16);
-pub(super) static CALLS: Pool = Pool::new("quoll-calls", 16);
+pub(super) static FILE_WORK: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-files", 8));
+pub(super) static REMOVALS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-removals", 4));
+pub(super) static FREEING: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-freeing", 1));
+pub(super) static LOOK_UPS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-look-ups", 16));
+pub(super) static CALLS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-calls", 16));
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
 
@@ -23,7 +23,7 @@ pub(super) struct Pool {
     name: &'static str,
     max_threads: usize,
     /// Callers wait here and not in the queue, so one that gives up leaves nothing behind.
-    admission: Semaphore,
+    admission: Arc<Semaphore>,
     state: Mutex<State>,
     job_queued: Condvar,
 }
@@ -35,16 +35,17 @@ struct State {
 }
 
 impl Pool {
-    const fn new(name: &'static str, max_threads: usize) -> Self {
+    pub(super) fn new(name: &'static str, max_threads: usize) -> Arc<Self> {
         let state = Mutex::new(State { jobs: VecDeque::new(), threads: 0, idle_threads: 0 });
-        Self { name, max_threads, admission: Semaphore::new(max_threads), state, job_queued: Condvar::new() }
+        let admission = Arc::new(Semaphore::new(max_threads));
+        Arc::new(Self { name, max_threads, admission, state, job_queued: Condvar::new() })
     }
 
     pub(super) async fn run<T: Send + 'static>(
-        &'static self,
+        self: &Arc<Self>,
         call: impl FnOnce() -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        let admitted = self.admission.acquire().await;
+        let admitted = self.admission.acquire_arc().await;
         let (reply, result) = oneshot::channel();
         self.submit(move || {
             let _ = reply.send(call());
@@ -54,7 +55,7 @@ impl Pool {
     }
 
     pub(super) async fn run_on<T: Send + 'static>(
-        &'static self,
+        self: &Arc<Self>,
         path: &Path,
         call: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
@@ -63,10 +64,11 @@ impl Pool {
     }
 
     /// Queues a job that nobody waits for. The caller bounds their number.
-    pub(super) fn submit(&'static self, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+    pub(super) fn submit(self: &Arc<Self>, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
         let mut state = self.state();
         if state.jobs.len() >= state.idle_threads && state.threads < self.max_threads {
-            match thread::Builder::new().name(self.name.to_owned()).spawn(|| self.serve()) {
+            let pool = self.clone();
+            match thread::Builder::new().name(self.name.to_owned()).spawn(move || pool.serve()) {
                 Ok(_) => state.threads += 1,
                 Err(error) if state.threads == 0 => return Err(error),
                 Err(_) => {}
@@ -103,29 +105,29 @@ impl Pool {
 
 #[cfg(test)]
 mod tests {
-    use std::sync::{Arc, Barrier};
+    use std::sync::Barrier;
 
     use futures_util::future::join_all;
 
     use super::*;
     use crate::host;
-    use crate::runtime::Glommio;
+    use crate::runtime::Native;
 
     #[test]
     fn calls_run_side_by_side_and_off_the_core_of_the_shard() {
-        static POOL: Pool = Pool::new("test", 3);
+        let pool = Pool::new("test", 3);
         let allowed = host::allowed_cpus().unwrap();
         let all_running = Arc::new(Barrier::new(3));
         let call = |_| {
             let all_running = all_running.clone();
-            POOL.run(move || {
+            pool.run(move || {
                 all_running.wait();
                 Ok(rustix::thread::sched_getaffinity(None)?.count() as usize)
             })
         };
-        for cpus in Glommio::run(Some(allowed[0]), || join_all((0..9).map(call))).unwrap() {
+        for cpus in Native::run(Some(allowed[0]), || join_all((0..9).map(call))).unwrap() {
             assert_eq!(cpus.unwrap(), allowed.len());
         }
-        assert_eq!(POOL.state().threads, 3);
+        assert_eq!(pool.state().threads, 3);
     }
 }

@@ -1,8 +1,7 @@
-//! One test for each fault of glommio that the real runtime guards against.
+//! What only the real runtime can get wrong, on each backend. Most of these are faults of glommio.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use std::fs;
 use std::future::{pending, poll_fn};
 use std::io::{ErrorKind, IoSlice};
 use std::os::fd::AsRawFd;
@@ -10,12 +9,15 @@ use std::path::Path;
 use std::pin::pin;
 use std::rc::Rc;
 use std::time::Duration;
+use std::{fs, thread};
 
-use quoll_io::runtime::{BLOCK_BYTES, File, Glommio, Listener, OpenMode, Runtime, Stream};
+use quoll_io::runtime::{BLOCK_BYTES, File, Listener, Load, Native, OpenMode, Runtime, Stream};
 use rustix::fs::{CWD, MemfdFlags, Mode, memfd_create, mkfifoat};
 use socket2::{Domain, Socket, Type};
 
-use crate::support::{connected_pair, create, is_pending, listen_on_loopback, ms, pattern, receive, send, write};
+use crate::support::{
+    backends, connected_pair, create, is_pending, listen_on_loopback, ms, pattern, receive, send, write,
+};
 
 thread_local! {
     static HELD_BYTES: Cell<isize> = const { Cell::new(0) };
@@ -52,9 +54,11 @@ async fn assert_leaks_nothing(mut step: impl AsyncFnMut()) {
     assert!(grown < STEPS, "{STEPS} steps have left {grown} bytes behind");
 }
 
-fn on_shard(test: impl AsyncFnOnce(&Path)) {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    Glommio::run(None, || test(folder.path())).unwrap();
+fn on_shard(test: impl AsyncFn(&Path)) {
+    for backend in backends() {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Native::run_with(backend, None, || test(folder.path())).unwrap();
+    }
 }
 
 /// The value after `name` in a file under /proc.
@@ -66,8 +70,8 @@ fn proc_field(path: impl AsRef<Path>, name: &str) -> String {
 fn tasks_that_return_leak_nothing() {
     on_shard(async |_| {
         assert_leaks_nothing(async || {
-            Glommio::spawn(Glommio::yield_now());
-            Glommio::yield_now().await;
+            Native::spawn(Native::yield_now());
+            Native::yield_now().await;
         })
         .await;
     });
@@ -78,11 +82,11 @@ fn tasks_that_still_wait_are_freed_with_their_shard() {
     let held = Rc::new(());
     on_shard(async |_| {
         let held = held.clone();
-        Glommio::spawn(async move {
+        Native::spawn(async move {
             pending::<()>().await;
             drop(held);
         });
-        Glommio::yield_now().await;
+        Native::yield_now().await;
     });
     assert_eq!(Rc::strong_count(&held), 1);
 }
@@ -91,8 +95,8 @@ fn tasks_that_still_wait_are_freed_with_their_shard() {
 fn sleeps_that_are_polled_again_or_dropped_leak_nothing() {
     on_shard(async |_| {
         let hour = Duration::from_secs(3600);
-        let mut kept = Glommio::sleep(hour);
-        assert_leaks_nothing(async || assert!(is_pending(&mut kept).await && is_pending(Glommio::sleep(hour)).await))
+        let mut kept = Native::sleep(hour);
+        assert_leaks_nothing(async || assert!(is_pending(&mut kept).await && is_pending(Native::sleep(hour)).await))
             .await;
     });
 }
@@ -100,7 +104,7 @@ fn sleeps_that_are_polled_again_or_dropped_leak_nothing() {
 #[test]
 fn polling_a_quiet_connection_leaks_nothing() {
     on_shard(async |_| {
-        let (client, _server) = connected_pair::<Glommio>().await;
+        let (client, _server) = connected_pair::<Native>().await;
         assert_leaks_nothing(async || assert!(is_pending(pin!(receive(&client, 1))).await)).await;
     });
 }
@@ -108,16 +112,16 @@ fn polling_a_quiet_connection_leaks_nothing() {
 #[test]
 fn a_busy_task_starves_neither_sockets_nor_files() {
     on_shard(async |folder| {
-        Glommio::spawn(async {
+        Native::spawn(async {
             loop {
-                Glommio::yield_if_needed().await;
+                Native::yield_if_needed().await;
             }
         });
-        let (client, server) = connected_pair::<Glommio>().await;
+        let (client, server) = connected_pair::<Native>().await;
         assert!(is_pending(pin!(receive(&server, 4))).await);
         send(&client, b"ping").await.unwrap();
         assert_eq!(receive(&server, 4).await.unwrap(), b"ping"[..]);
-        assert_eq!(create::<Glommio>(folder.join("a"), &[1; BLOCK_BYTES]).await.read_at(0, 1).await.unwrap(), [1][..]);
+        assert_eq!(create::<Native>(folder.join("a"), &[1; BLOCK_BYTES]).await.read_at(0, 1).await.unwrap(), [1][..]);
     });
 }
 
@@ -126,11 +130,34 @@ fn an_idle_shard_sleeps_through() {
     let naps = || proc_field("/proc/thread-self/status", "voluntary_ctxt_switches:").parse::<u32>().unwrap();
     on_shard(async |_| {
         // The second sleep finds a timer that has fired before.
-        Glommio::sleep(ms(1)).await;
+        Native::sleep(ms(1)).await;
         let before = naps();
-        Glommio::sleep(ms(500)).await;
+        Native::sleep(ms(500)).await;
         let naps = naps() - before;
         assert!((1..20).contains(&naps), "it went to sleep {naps} times");
+    });
+}
+
+#[test]
+fn load_counts_work_and_stalls_but_not_sleep() {
+    on_shard(async |_| {
+        for _ in 0..2 {
+            thread::sleep(Load::STALL + ms(1));
+            Native::sleep(ms(100)).await;
+        }
+        let stalled = Native::load();
+        assert!(stalled.busy > 2 * Load::STALL && stalled.stalls >= 2, "{stalled:?}");
+
+        // The kernel may take the core away during some of these, which counts as work.
+        for _ in 0..1000 {
+            let before = Native::load();
+            Native::sleep(2 * Load::STALL).await;
+            let after = Native::load();
+            if after.busy - before.busy < Load::STALL && after.stalls == before.stalls {
+                return assert!(after.busy > before.busy);
+            }
+        }
+        panic!("every sleep has counted as work");
     });
 }
 
@@ -140,9 +167,9 @@ fn a_call_that_blocks_does_not_block_the_shard() {
         let pipe = folder.join("pipe");
         mkfifoat(CWD, &pipe, Mode::RWXU).unwrap();
         // Opening a pipe to read waits for a writer.
-        let mut blocked = pin!(Glommio::sync_dir(&pipe));
-        assert!(Glommio::before(Glommio::now() + ms(10), &mut blocked).await.is_none());
-        assert_eq!(Glommio::list_dir(folder).await.unwrap(), ["pipe"]);
+        let mut blocked = pin!(Native::sync_dir(&pipe));
+        assert!(Native::before(Native::now() + ms(10), &mut blocked).await.is_none());
+        assert_eq!(Native::list_dir(folder).await.unwrap(), ["pipe"]);
         fs::write(&pipe, b"").unwrap();
         blocked.await.unwrap_err();
     });
@@ -151,7 +178,7 @@ fn a_call_that_blocks_does_not_block_the_shard() {
 #[test]
 fn a_port_is_not_shared_even_with_a_socket_that_offers_to() {
     on_shard(async |_| {
-        let listener = listen_on_loopback::<Glommio>();
+        let listener = listen_on_loopback::<Native>();
         let rival = Socket::new(Domain::IPV4, Type::STREAM, None).unwrap();
         rival.set_reuse_port(true).unwrap();
         assert_eq!(rival.bind(&listener.local_addr().into()).unwrap_err().kind(), ErrorKind::AddrInUse);
@@ -161,7 +188,7 @@ fn a_port_is_not_shared_even_with_a_socket_that_offers_to() {
 #[test]
 fn accepted_connections_have_no_nagle_delay() {
     on_shard(async |_| {
-        let (client, server) = connected_pair::<Glommio>().await;
+        let (client, server) = connected_pair::<Native>().await;
         assert!(client.detach().tcp_nodelay().unwrap() && server.detach().tcp_nodelay().unwrap());
     });
 }
@@ -169,7 +196,7 @@ fn accepted_connections_have_no_nagle_delay() {
 #[test]
 fn a_vectored_write_sends_as_many_slices_as_the_kernel_takes() {
     on_shard(async |_| {
-        let (client, _server) = connected_pair::<Glommio>().await;
+        let (client, _server) = connected_pair::<Native>().await;
         let slices = [IoSlice::new(b"x"); 2000];
         assert_eq!(poll_fn(|context| client.poll_write(context, &slices)).await.unwrap(), libc::UIO_MAXIOV as usize);
     });
@@ -179,7 +206,7 @@ fn a_vectored_write_sends_as_many_slices_as_the_kernel_takes() {
 fn writes_are_flushed_and_a_file_knows_whether_it_is_direct() {
     on_shard(async |folder| {
         let path = folder.canonicalize().unwrap().join("a");
-        let file = create::<Glommio>(&path, &[1; BLOCK_BYTES]).await;
+        let file = create::<Native>(&path, &[1; BLOCK_BYTES]).await;
         let mut descriptors = fs::read_dir("/proc/self/fd").unwrap().flatten();
         let ours = descriptors.find(|entry| fs::read_link(entry.path()).is_ok_and(|target| target == path)).unwrap();
         let flags = proc_field(Path::new("/proc/self/fdinfo").join(ours.file_name()), "flags:");
@@ -195,24 +222,33 @@ fn file_systems_without_direct_io_work_and_say_so() {
         // Its file system is tmpfs, which takes O_DIRECT and ignores it.
         let in_memory = memfd_create("test", MemfdFlags::CLOEXEC).unwrap();
         let bytes = pattern(2 * BLOCK_BYTES);
-        let file = create::<Glommio>(format!("/proc/self/fd/{}", in_memory.as_raw_fd()), &bytes).await;
+        let file = create::<Native>(format!("/proc/self/fd/{}", in_memory.as_raw_fd()), &bytes).await;
         assert!(!file.is_direct());
         assert_eq!(file.read_at(5, 5000).await.unwrap(), bytes[5..5005]);
 
         // This one refuses it.
-        let file = Glommio::open("/proc/self/comm".as_ref(), OpenMode::Existing).await.unwrap();
+        let file = Native::open("/proc/self/comm".as_ref(), OpenMode::Existing).await.unwrap();
         assert!(!file.is_direct());
         assert_eq!(file.read_at(0, 100).await.unwrap(), fs::read("/proc/self/comm").unwrap());
     });
 }
 
 #[test]
-fn an_abandoned_write_is_finished_before_its_shard_ends() {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
-    let (path, bytes) = (folder.path().join("a"), pattern(4 << 20));
-    on_shard(async |_| {
-        let file = Glommio::open(&path, OpenMode::Create).await.unwrap();
-        assert!(is_pending(pin!(write(&file, 0, &bytes))).await);
-    });
-    assert!(fs::read(path).unwrap() == bytes);
+fn abandoned_writes_are_finished_before_their_shard_ends() {
+    const PART_BYTES: usize = 64 << 10;
+    for backend in backends() {
+        let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        // More parts than there are threads, so that some have not begun.
+        let (path, bytes) = (folder.path().join("a"), pattern(100 * PART_BYTES));
+        let abandon = async || {
+            let file = Native::open(&path, OpenMode::Create).await.unwrap();
+            let mut abandoned = 0;
+            for (index, part) in bytes.chunks(PART_BYTES).enumerate() {
+                abandoned += usize::from(is_pending(pin!(write(&file, index * PART_BYTES, part))).await);
+            }
+            assert!(abandoned > 0);
+        };
+        Native::run_with(backend, None, abandon).unwrap();
+        assert!(fs::read(path).unwrap() == bytes);
+    }
 }

@@ -1,17 +1,19 @@
-//! The runtime that serves users: a thread and a glommio executor for each shard, with io_uring and direct I/O.
+//! The runtime that serves users: a thread for each shard, and direct I/O.
 //!
-//! Only this module names the glommio crate. Each of its files guards against the faults of the part that it wraps.
+//! It has two backends, `uring` and `epoll`. They differ only in how a shard waits for descriptors and how it calls on
+//! open files. They are one type, so that the broker above them is compiled once.
 
+mod epoll;
 mod file;
 mod folders;
 mod helpers;
-mod readiness;
 mod removal;
 mod shard;
 mod socket;
-mod startup;
 mod tasks;
 mod timers;
+mod uring;
+mod watched;
 
 use std::net::{IpAddr, SocketAddr, ToSocketAddrs};
 use std::path::Path;
@@ -19,32 +21,66 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use std::{fs, io, thread};
 
 use futures_channel::oneshot;
-use glommio::GlommioError;
+use quoll_core::settings::RuntimeChoice;
 
 use self::helpers::{FILE_WORK, LOOK_UPS, REMOVALS};
-use super::{Instant, OpenMode, Runtime};
+use super::{Instant, Load, OpenMode, Runtime};
+use crate::host;
 
 /// As much as the main thread usually has, so that what runs on one shard runs on all. Unused pages cost nothing.
 const SHARD_STACK_BYTES: usize = 8 << 20;
 
 /// The real machine.
 #[derive(Clone, Copy, Debug)]
-pub struct Glommio;
+pub struct Native;
 
-impl Glommio {
+impl Native {
     /// Makes the calling thread a shard, pinned to `cpu` if there is one, until `main` returns. The shard's other
-    /// tasks are then dropped.
+    /// tasks are then dropped. It uses io_uring, or epoll where that is refused.
     ///
     /// A thread that is started from a pinned shard inherits its CPU, so start long-lived threads before this call.
     /// An error is one line that says what to change.
     pub fn run<F: Future>(cpu: Option<usize>, main: impl FnOnce() -> F) -> io::Result<F::Output> {
-        let executor = startup::executor()?;
-        let _pinned = cpu.map(startup::Pinned::to).transpose()?;
-        executor.run(shard::run(main)).map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        Self::run_with(RuntimeChoice::Auto, cpu, main)
+    }
+
+    /// As [`Native::run`], on the backend of the caller's choice. The shards that this one starts use the same.
+    pub fn run_with<F: Future>(
+        choice: RuntimeChoice,
+        cpu: Option<usize>,
+        main: impl FnOnce() -> F,
+    ) -> io::Result<F::Output> {
+        let (executor, refusal) = match (choice != RuntimeChoice::Epoll).then(uring::executor).transpose() {
+            Ok(executor) => (executor, None),
+            Err(refusal) if choice == RuntimeChoice::Auto => (None, Some(refusal.to_string())),
+            Err(refusal) => {
+                let message = format!("{refusal}, or set quoll.runtime=auto to fall back to epoll");
+                return Err(io::Error::new(refusal.kind(), message));
+            }
+        };
+        let _pinned = cpu.map(Pinned::to).transpose()?;
+        let outcome = match executor {
+            Some(executor) => executor.run(shard::run_on_io_uring(choice, main)),
+            None => shard::run_on_epoll(refusal, main),
+        };
+        outcome.map(|outcome| outcome.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+    }
+
+    /// The calling shard's: `io_uring` or `epoll`.
+    pub fn backend() -> &'static str {
+        shard::with(|shard| match shard.reactor {
+            shard::Reactor::IoUring(_) => "io_uring",
+            shard::Reactor::Epoll(_) => "epoll",
+        })
+    }
+
+    /// If the calling shard has fallen back to epoll, one line that says why, and how to get io_uring.
+    pub fn refusal() -> Option<String> {
+        shard::with(|shard| shard.refusal.clone())
     }
 }
 
-impl Runtime for Glommio {
+impl Runtime for Native {
     type File = file::DirectFile;
     type Stream = socket::TcpStream;
     type Listener = socket::TcpListener;
@@ -87,11 +123,16 @@ impl Runtime for Glommio {
         main: impl FnOnce() -> F + Send + 'static,
     ) -> io::Result<()> {
         let (report, started) = oneshot::channel();
-        thread::Builder::new().name(name).stack_size(SHARD_STACK_BYTES).spawn(move || {
+        let choice = shard::with(|shard| shard.choice);
+        thread::Builder::new().name(name.clone()).stack_size(SHARD_STACK_BYTES).spawn(move || {
             let mut report = Some(report);
             let mut tell = |outcome| report.take().map(|report| report.send(outcome));
-            let ran = crate::host::pin_thread(None).and_then(|()| {
-                Self::run(cpu, || {
+            let ran = host::pin_thread(None).and_then(|()| {
+                Self::run_with(choice, cpu, || {
+                    // Locked memory can run out after the first few rings.
+                    if let Some(refusal) = Self::refusal() {
+                        tracing::warn!("{name} falls back to the slower epoll; {refusal}");
+                    }
                     tell(Ok(()));
                     main()
                 })
@@ -165,12 +206,24 @@ impl Runtime for Glommio {
     fn attach(socket: Self::Socket) -> Self::Stream {
         socket::TcpStream::attach(socket)
     }
+
+    fn load() -> Load {
+        shard::with(shard::Shard::load)
+    }
 }
 
-/// The system's own error. Glommio's conversion would turn its number into text.
-fn os_error(error: GlommioError<()>) -> io::Error {
-    match error {
-        GlommioError::IoError(source) | GlommioError::EnhancedIoError { source, .. } => source,
-        other => other.into(),
+/// Keeps the calling thread on one CPU until it is dropped.
+struct Pinned(());
+
+impl Pinned {
+    fn to(cpu: usize) -> io::Result<Self> {
+        host::pin_thread(Some(cpu)).map(|()| Self(()))
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        // A thread that cannot be freed still works.
+        let _ = host::pin_thread(None);
     }
 }

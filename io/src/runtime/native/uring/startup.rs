@@ -1,4 +1,4 @@
-//! Builds a shard's executor, and says what to change on a machine that cannot run one.
+//! Builds a shard's glommio executor, and says what to change on a machine that cannot run one.
 
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd, RawFd};
 use std::time::Duration;
@@ -28,7 +28,7 @@ const MEMLOCK_BYTES_FOR_DEEP_RING: u64 = 4 << 20;
 
 const REGISTER_PROBE: libc::c_uint = 8;
 
-pub(super) fn executor() -> io::Result<LocalExecutor> {
+pub(crate) fn executor() -> io::Result<LocalExecutor> {
     let memlock_bytes = host::raise_limit(Resource::Memlock);
     let explain = |error| explain(error, memlock_bytes);
     if memlock_bytes.is_some_and(|limit| limit < MIN_MEMLOCK_BYTES) {
@@ -79,20 +79,4 @@ fn explain(error: io::Error, memlock_bytes: Option<u64>) -> io::Error {
         _ => format!("cannot set up io_uring: {error}"),
     };
     io::Error::new(error.kind(), message)
-}
-
-/// Keeps the calling thread on one CPU until it is dropped.
-pub(super) struct Pinned(());
-
-impl Pinned {
-    pub(super) fn to(cpu: usize) -> io::Result<Self> {
-        host::pin_thread(Some(cpu)).map(|()| Self(()))
-    }
-}
-
-impl Drop for Pinned {
-    fn drop(&mut self) {
-        // A thread that cannot be freed still works.
-        let _ = host::pin_thread(None);
-    }
 }
