@@ -143,7 +143,7 @@ fn load_counts_work_and_stalls_but_not_sleep() {
     on_shard(async |_| {
         for _ in 0..2 {
             thread::sleep(Load::STALL + ms(1));
-            Native::sleep(ms(100)).await;
+            Native::yield_now().await;
         }
         let stalled = Native::load();
         assert!(stalled.busy > 2 * Load::STALL && stalled.stalls >= 2, "{stalled:?}");

@@ -1,6 +1,6 @@
 //! Waiting through epoll for a descriptor to become readable or writable.
 //!
-//! A descriptor is registered once, and epoll reports only changes. So a wait must follow a call that would have blocked.
+//! A descriptor is registered once, and epoll reports only changes. So a wait must follow a call that would block.
 
 use std::cell::OnceCell;
 use std::io;
