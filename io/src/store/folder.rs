@@ -241,3 +241,10 @@ fn open_envelope(bytes: &[u8]) -> Option<Envelope> {
     let crc = crc32c(0, &bytes[..bytes.len() - rest.len()]);
     (envelope.magic == MAGIC && rest.starts_with(&crc.to_le_bytes())).then_some(envelope)
 }
+
+/// The node and the cluster that the bytes of an identity file name, if this release can read them.
+pub fn folder_owner(bytes: &[u8]) -> Option<(NodeId, Option<String>)> {
+    let envelope = (0..bytes.len()).step_by(BLOCK_BYTES).find_map(|start| open_envelope(&bytes[start..]))?;
+    let identity: Identity = borsh::from_slice(&envelope.body).ok().filter(|_| envelope.format == FORMAT)?;
+    Some((identity.node, identity.founding.map(|founding| founding.cluster_id)))
+}

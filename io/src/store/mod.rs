@@ -34,7 +34,7 @@ pub use self::entry::{Entry, Kind};
 pub use self::error::Error;
 use self::error::Result;
 use self::files::{OpenSegments, create_dir};
-pub use self::folder::{Folder, Location};
+pub use self::folder::{Folder, Location, folder_owner};
 use self::group_commit::Commit;
 pub use self::inspect::Inspection;
 use self::journal::{Ring, Writer};
