@@ -15,4 +15,4 @@ mod stream;
 
 pub use node::{Endpoint, Node, StartError};
 pub use quoll_shards::{Loss, Resources, Salvage, SalvageError};
-pub use security::AUDIT_TARGET;
+pub use security::{AUDIT_TARGET, check_security};

@@ -26,6 +26,11 @@ pub(crate) use self::users::{credential_of, hash_of};
 
 const UPKEEP_EVERY: Duration = Duration::from_secs(2);
 
+/// Loads stores, logins and keys as a start does, and says why that would fail. Blocks.
+pub fn check_security(settings: &Settings) -> Result<(), String> {
+    Guard::load(settings).map(drop)
+}
+
 /// One for a node, shared by its shards.
 pub(crate) struct Guard {
     /// By the name of the listener.
