@@ -93,6 +93,11 @@ pub(crate) fn print(text: &str) -> io::Result<()> {
     io::stdout().write_all(text.as_bytes())
 }
 
+/// Prints for a reader that may have gone.
+pub(crate) fn show(text: &str) -> anyhow::Result<()> {
+    unless_unread(print(text).map_err(Into::into))
+}
+
 pub(crate) fn warn(message: &str) {
     writeln!(io::stderr(), "warning: {}", escape(message.as_bytes())).ok();
 }
