@@ -3,12 +3,15 @@
 mod acl;
 mod bench;
 mod cluster;
+mod completions;
+mod doctor;
 mod group;
 mod inspect;
 mod output;
 mod remote;
 mod start;
 mod topic;
+mod tune;
 mod user;
 
 use std::io::{self, Write};
@@ -45,6 +48,12 @@ enum Command {
     Inspect(inspect::Command),
     /// Measure the throughput and latency of any Kafka-protocol broker or cluster
     Bench(Box<bench::Arguments>),
+    /// Show, set or restore the Linux settings that a node runs best with
+    Tune(tune::Arguments),
+    /// Check a node's settings and this machine, and say what to do about each finding
+    Doctor(doctor::Arguments),
+    /// Print the completions for a shell
+    Completions(completions::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -58,6 +67,9 @@ fn main() -> ExitCode {
         Ok(Command::User(arguments)) => arguments.run(user::run),
         Ok(Command::Inspect(command)) => inspect::run(&command),
         Ok(Command::Bench(arguments)) => bench::run(*arguments),
+        Ok(Command::Tune(arguments)) => tune::run(&arguments),
+        Ok(Command::Doctor(arguments)) => doctor::run(&arguments),
+        Ok(Command::Completions(arguments)) => completions::run(&arguments),
         Err(error) => return refuse(&error),
     };
     outcome.map_or_else(|error| fail(&format!("{error:#}"), FAILED), |()| ExitCode::SUCCESS)
