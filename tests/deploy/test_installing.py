@@ -111,7 +111,8 @@ def system_calls(name):
     return set().union(*map(system_calls, members))
 
 
-def test_the_unit_allows_every_system_call_of_a_node(site):
+@pytest.mark.parametrize("runtime", ["io_uring", "epoll"])
+def test_the_unit_allows_every_system_call_of_a_node(site, runtime):
     unit = DEPLOY / "systemd/quoll.service"
     allowed = set()
     for rule in unit_values(unit, "SystemCallFilter"):
@@ -119,7 +120,7 @@ def test_the_unit_allows_every_system_call_of_a_node(site):
         allowed = allowed - calls if rule.startswith("~") else allowed | calls
 
     machine = install(site.add("host"))
-    machine.write(SETTINGS, machine.path(SETTINGS).read_text() + "quoll.shards=1\nquoll.runtime=io_uring\n")
+    machine.write(SETTINGS, machine.path(SETTINGS).read_text() + f"quoll.shards=1\nquoll.runtime={runtime}\n")
     tracer = start_service(machine, wrapper=["strace", "--follow-forks", "--output=/tmp/calls"]).await_line()
     machine.check_round_trip("127.0.0.1:9092")
     machine.topic("delete", "greetings")
@@ -128,9 +129,14 @@ def test_the_unit_allows_every_system_call_of_a_node(site):
 
     trace = machine.path("/tmp/calls").read_text()
     made = set(re.findall(r"^\d+ +(\w+)\(", trace, re.MULTILINE))
-    assert {"io_uring_enter", "sched_setaffinity"} <= made <= allowed
+    assert {"sched_setaffinity"} <= made <= allowed
+    assert ("io_uring_enter" in made) == (runtime == "io_uring")
     (families,) = unit_values(unit, "RestrictAddressFamilies")
     assert {"AF_INET"} <= set(re.findall(r" socket\((\w+)", trace)) <= set(families.split())
+
+
+def test_the_doctor_passes_a_fresh_install(site):
+    assert "valid, for node 1" in install(site.add("host")).run("quoll", "doctor", SETTINGS, user="quoll")
 
 
 def test_the_tuning_unit_names_options_that_exist():
