@@ -4,6 +4,7 @@ pub mod host;
 pub mod runtime;
 mod signal;
 pub mod store;
+pub mod tally;
 
 use borsh::BorshSerialize;
 use event_listener::Event;
