@@ -9,6 +9,7 @@ use super::error::Result;
 use super::journal::{Body, Writer};
 use super::log::Owner;
 use crate::runtime::Runtime;
+use crate::tally::Histogram;
 
 const SEAL_AFTER: Duration = Duration::from_millis(8);
 /// What a checkpoint may add to a commit that holds little else.
@@ -36,6 +37,11 @@ impl<R: Runtime> Store<R> {
         self.join_commit(|_| ());
         let wanted = self.commits_started.get() + 1;
         crate::until(&self.commit_done, || self.commits_done.get() >= wanted).await;
+    }
+
+    /// Of every commit so far.
+    pub fn flush_times(&self) -> Histogram {
+        self.flush_times.borrow().clone()
     }
 
     pub(super) fn add_to_commit(&self, add: impl FnOnce(&mut Body)) {
@@ -81,7 +87,9 @@ impl<R: Runtime> Store<R> {
             mem::swap(&mut commit, &mut self.next_commit.borrow_mut());
             self.commits_started.update(|started| started + 1);
             writer.oldest_file = commit.oldest_file.take().unwrap_or(writer.oldest_file);
+            let begun = R::now();
             let written = writer.commit(&commit.body).await?;
+            self.flush_times.borrow_mut().record(R::now() - begun);
 
             for (owner, ticket) in commit.tickets.drain(..) {
                 owner.upgrade().inspect(|owner| owner.on_durable(ticket));

@@ -47,6 +47,7 @@ use self::recovery::Replayed;
 pub use self::space::Room;
 use crate::Signal;
 use crate::runtime::Runtime;
+use crate::tally::Histogram;
 
 /// Bulk I/O in flight delays the journal's small writes, so it is capped.
 const SEGMENT_WRITES: usize = 8;
@@ -63,6 +64,7 @@ pub struct Store<R: Runtime> {
     commits_started: Cell<u64>,
     commits_done: Cell<u64>,
     commit_done: Event,
+    flush_times: RefCell<Histogram>,
 
     /// Written to the journal since the last checkpoint.
     journal_bytes: Cell<usize>,
@@ -174,6 +176,7 @@ impl<R: Runtime> Store<R> {
             commits_started: Cell::new(0),
             commits_done: Cell::new(0),
             commit_done: Event::new(),
+            flush_times: RefCell::default(),
             journal_bytes: Cell::new(writer.replayed_bytes),
             stored_bytes: Cell::new(0),
             dirty_bytes: Cell::new(states.values().map(|state| state.dirty_bytes).sum()),
