@@ -21,6 +21,7 @@ use crate::alarms::Alarms;
 use crate::backlog::Backlog;
 use crate::group::{Group, Unreadable};
 use crate::link::{Channel, Link, Remote};
+use crate::repair::Repairs;
 
 /// How many reads for followers that are behind a shard has in flight.
 const CATCH_UP_READS: usize = 2;
@@ -90,6 +91,7 @@ pub struct Host<R: Runtime> {
     pub(crate) catch_up_reads: Semaphore,
     pub(crate) snapshot_slots: Semaphore,
     pub(crate) repair_turn: Semaphore,
+    pub(crate) repairs: Repairs,
     next_catch_up: Cell<Instant>,
     pub(crate) next_complaint: Cell<Instant>,
     /// The node is about to stop, so its replicas give up leading.
@@ -117,6 +119,7 @@ impl<R: Runtime> Host<R> {
             catch_up_reads: Semaphore::new(CATCH_UP_READS),
             snapshot_slots: Semaphore::new(SNAPSHOTS_AT_ONCE),
             repair_turn: Semaphore::new(1),
+            repairs: Repairs::default(),
             next_catch_up: Cell::default(),
             next_complaint: Cell::default(),
             is_retiring: Cell::new(false),

@@ -7,11 +7,13 @@
 mod loan;
 mod scrub;
 
+use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
-use quoll_core::ids::LogIndex;
+use quoll_core::ids::{GroupId, LogIndex};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Damage, Entry, Patch, Seek};
 
@@ -26,11 +28,24 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_LINES_PER_SEGMENT: usize = 20;
 
+/// What a shard can tell of its repairs.
+#[derive(Default)]
+pub(crate) struct Repairs {
+    /// The segments in which a check has found damage, with their groups.
+    due: RefCell<BTreeSet<(GroupId, u64)>>,
+    done: Cell<u64>,
+}
+
 fn no_copy() -> io::Error {
     io::Error::other("no replica that can be reached has a good copy")
 }
 
 impl<R: Runtime> Host<R> {
+    /// How many segments have been repaired.
+    pub fn repair_count(&self) -> u64 {
+        self.repairs.done.get()
+    }
+
     pub(crate) async fn repair_forever(&self) {
         loop {
             let (group, segment) = self.store.next_suspect().await;
@@ -38,6 +53,7 @@ impl<R: Runtime> Host<R> {
                 R::spawn(async move {
                     group.repair(segment).await;
                     group.in_repair.borrow_mut().remove(&segment);
+                    group.host.repairs.due.borrow_mut().remove(&(group.id, segment));
                 });
             }
         }
@@ -45,12 +61,19 @@ impl<R: Runtime> Host<R> {
 }
 
 impl<R: Runtime> Group<R> {
+    /// Whether a segment of this replica awaits its repair, or its log is in doubt.
+    pub fn is_damaged(&self) -> bool {
+        let has_repair_due = self.host.repairs.due.borrow().range((self.id, 0)..=(self.id, u64::MAX)).next().is_some();
+        has_repair_due || self.log.doubt().is_some()
+    }
+
     /// Returns when the segment turns out to be sound, or has left the log.
     async fn repair(&self, segment: u64) {
         let name = self.log.descriptor().name;
         let turn = self.host.repair_turn.acquire().await;
         let damage = self.log.verify(segment, async |bytes| self.host.pace(bytes).await).await;
         drop(turn);
+        self.host.repairs.due.borrow_mut().extend(damage.first().map(|_| (self.id, segment)));
         for Damage { offsets, cause, .. } in damage.iter().take(MAX_LINES_PER_SEGMENT) {
             let (first, end) = (offsets.start, offsets.end);
             tracing::error!(name: "damage", "{name} cannot be read from offset {first} to before {end}: {cause}");
@@ -58,7 +81,10 @@ impl<R: Runtime> Group<R> {
         let (mut pause, mut has_complained) = (FIRST_PAUSE, false);
         while !damage.is_empty() && self.log.first_index_in(segment).is_some() {
             match Box::pin(self.try_repair(segment, &damage)).await {
-                Ok(()) => return tracing::info!(name: "repair", "repaired {name} from other replicas"),
+                Ok(()) => {
+                    self.host.repairs.done.update(|count| count + 1);
+                    return tracing::info!(name: "repair", "repaired {name} from other replicas");
+                }
                 // The first tries may only have had to wait for the segment's seal.
                 Err(error) if pause > 8 * FIRST_PAUSE && !std::mem::replace(&mut has_complained, true) => {
                     tracing::error!("cannot repair {name} yet: {error}");
