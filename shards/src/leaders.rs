@@ -76,6 +76,11 @@ impl<R: Runtime> Shard<R> {
         Some(known)
     }
 
+    /// The leader that [`Self::leadership`] names, without a copy of the rest.
+    pub(crate) fn leader_of(&self, group: GroupId) -> Option<NodeId> {
+        self.leaders.by_group.borrow().get(&group)?.0.leader.filter(|leader| self.is_live(*leader))
+    }
+
     pub fn is_live(&self, node: NodeId) -> bool {
         node == self.common.node.id || self.host.remote(node).is_some()
     }

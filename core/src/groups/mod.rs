@@ -10,6 +10,7 @@ mod consumer;
 mod members;
 mod offsets;
 mod pending;
+mod progress;
 mod records;
 mod requests;
 #[cfg(test)]
@@ -27,6 +28,7 @@ pub use self::classic::Joiner;
 use self::members::Members;
 use self::offsets::Offsets;
 pub use self::offsets::{Committed, TopicOffsets};
+pub use self::progress::Progress;
 use self::records::Stored;
 use crate::coordination::{MAX_TEXT_BYTES, Record, copy, millis};
 use crate::ids::TopicId;

@@ -42,7 +42,7 @@ pub(super) type Outcomes = Vec<Result<(), ResponseError>>;
 
 pub(super) struct Offsets {
     group: StrBytes,
-    by_topic: BTreeMap<StrBytes, BTreeMap<i32, Committed>>,
+    pub(super) by_topic: BTreeMap<StrBytes, BTreeMap<i32, Committed>>,
     partition_bytes: usize,
     pub(super) pending: Pending,
 }

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use quoll_core::groups::{Answer, Groups, Joiner, Ticket, Turn};
+use quoll_core::groups::{Answer, Groups, Joiner, Progress, Ticket, Turn};
 use quoll_core::ids::Producer;
 use quoll_core::metadata::Refusal;
 use quoll_core::producers::Permit;
@@ -88,5 +88,22 @@ impl<R: Runtime> Shard<R> {
     /// The groups that this node coordinates.
     pub async fn list_groups(self: &Rc<Self>) -> Result<Vec<ListedGroup>, ResponseError> {
         self.list_all(|role: &GroupRole| Ok(role.groups.list())).await
+    }
+
+    /// Of the groups that this shard has loaded. It waits for nothing, so an offset may yet be undone.
+    pub(crate) async fn progress_of_groups(&self) -> Vec<Progress> {
+        let Some(metadata) = self.view().metadata.clone() else { return Vec::new() };
+        let (coordinators, mut all) = (Vec::from_iter(self.group_coordinators.borrow().values().cloned()), Vec::new());
+        for coordinator in coordinators {
+            let next = |last: Option<&Progress>| {
+                coordinator.loaded.borrow().as_ref()?.state.groups.progress_after(last, &metadata)
+            };
+            let first = all.len();
+            while let Some(progress) = next(all[first..].last()) {
+                all.push(progress);
+                R::yield_if_needed().await;
+            }
+        }
+        all
     }
 }

@@ -126,6 +126,7 @@ impl<R: Runtime> Partition<R> {
             Ok((batch, None)) => {
                 let (offset, timestamp) = (lead.next_offset, append.log_append_time.then(R::wall_clock_ms));
                 let Ok(index) = self.propose(lead, &state.producers, batch, timestamp) else { return };
+                self.shard.upgrade().inspect(|shard| shard.meters.count_produced(self.topic(), batch.header()));
                 lead.waiters.push_back(Waiter { index, offset, timestamp, wants_all, responder });
             }
         }

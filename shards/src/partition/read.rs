@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use quoll_core::ids::{NodeId, Offset};
+use futures_util::FutureExt;
+use quoll_core::ids::{NodeId, Offset, TopicId};
+use quoll_core::metadata::GroupName;
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Entry, Kind, Seek};
 use quoll_wire::ResponseError::{self, KafkaStorageError, NotLeaderOrFollower, OffsetNotAvailable, OffsetOutOfRange};
@@ -27,6 +29,7 @@ pub struct Wanted {
 
 #[derive(Debug, Default)]
 pub struct Fetched {
+    pub(crate) topic: TopicId,
     pub high_watermark: Offset,
     pub last_stable: Offset,
     pub log_start: Offset,
@@ -107,12 +110,19 @@ impl<R: Runtime> Partition<R> {
 
     pub(super) async fn read_log(&self, seek: Seek, max_bytes: usize) -> Result<Vec<Entry>, ResponseError> {
         let log = self.group.log();
+        let count = |waits| self.shard.upgrade().map(|shard| shard.meters.count_read(waits));
         if let Some(entries) = log.read_cached(seek, max_bytes) {
+            count(false);
             return Ok(entries);
         }
         let floor = log.floor();
         // Boxed, so that the many reads from memory do not carry the state of one from disk.
-        let mut entries = Box::pin(log.read(seek, max_bytes)).await.map_err(|error| {
+        let mut read = Box::pin(log.read(seek, max_bytes));
+        // What the read cache has comes at once.
+        let at_once = read.as_mut().now_or_never();
+        count(at_once.is_none());
+        let outcome = if let Some(outcome) = at_once { outcome } else { read.await };
+        let mut entries = outcome.map_err(|error| {
             if log.is_removed() {
                 return NotLeaderOrFollower;
             }
@@ -132,7 +142,17 @@ impl<R: Runtime> Partition<R> {
         let state = self.state.borrow();
         let (high_watermark, last_stable, log_start) =
             (state.high_watermark, state.last_stable::<R>(), state.log_start);
-        Fetched { high_watermark, last_stable, log_start, ..Fetched::default() }
+        Fetched { topic: self.topic(), high_watermark, last_stable, log_start, ..Fetched::default() }
+    }
+
+    /// The high watermark, if this replica believes that it leads.
+    pub(crate) fn end_as_leader(&self) -> Option<Offset> {
+        self.lead.borrow().is_some().then(|| self.state.borrow().high_watermark)
+    }
+
+    pub(crate) fn topic(&self) -> TopicId {
+        let GroupName::Partition(topic, _) = self.name else { unreachable!("the controller is no partition") };
+        topic
     }
 
     fn nearer_follower(&self, reader: &Reader) -> Option<NodeId> {
