@@ -28,6 +28,7 @@ use crate::coordinator::{Coordinators, GroupRole, TransactionRole};
 use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
+use crate::metrics::Meters;
 use crate::partition::Partition;
 use crate::shares::Shares;
 use crate::view::View;
@@ -84,6 +85,7 @@ pub struct Shard<R: Runtime> {
     pub(crate) became_ready: Event,
     pub(crate) intake: Intake,
     pub(crate) census: Census,
+    pub(crate) meters: Meters,
     pub shares: Shares,
 }
 
@@ -151,6 +153,7 @@ impl<R: Runtime> Shard<R> {
         loop {
             R::sleep(TIDY_EVERY.min(Duration::from_millis(expiration_ms.max(1000).unsigned_abs()))).await;
             self.leaders.forget_deleted(&self.view());
+            self.meters.forget_deleted(&self.view());
             for partition in self.all_partitions() {
                 partition.tidy(R::wall_clock_ms().saturating_sub(expiration_ms));
                 R::yield_if_needed().await;

@@ -23,6 +23,7 @@ use crate::coordinator::Internal;
 use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
+use crate::metrics::Meters;
 use crate::shard::{Common, Shard};
 use crate::shares::Shares;
 use crate::view::View;
@@ -203,6 +204,7 @@ impl<R: Runtime> Shard<R> {
             became_ready: Event::new(),
             intake: Intake::default(),
             census: Census::new(resources.producers),
+            meters: Meters::new(resources.shard_memory_bytes),
         });
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().admit_forever());

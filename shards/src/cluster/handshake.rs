@@ -47,6 +47,8 @@ pub(crate) enum Purpose {
     Loan,
     /// To learn what is left of groups that have no leader.
     Survey,
+    /// To learn where the partitions that a node leads end.
+    Ends,
 }
 
 #[derive(Clone, Debug, BorshSerialize, BorshDeserialize)]
@@ -184,6 +186,7 @@ impl<R: Runtime> Shard<R> {
             Purpose::Errands => self.serve_errands(channel).await,
             Purpose::Loan => self.host.lend(channel).await,
             Purpose::Survey => self.serve_survey(channel).await,
+            Purpose::Ends => self.serve_ends(channel).await,
         }
     }
 
