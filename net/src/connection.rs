@@ -178,7 +178,10 @@ impl<R: Runtime> Connection<'_, R> {
                     self.produce(request, memory).await?
                 }
                 Parsed::Request(request) => {
-                    ready(Ok(Box::pin(self.answer_alone(request, memory, inflow)).await?)).boxed_local()
+                    let (key, arrived) = (request.head.key, R::now());
+                    let reply = Box::pin(self.answer_alone(request, memory, inflow)).await?;
+                    self.client.shard.count_request(key, arrived);
+                    ready(Ok(reply)).boxed_local()
                 }
             };
             self.replies.borrow_mut().push_back(reply);
@@ -207,7 +210,7 @@ impl<R: Runtime> Connection<'_, R> {
     }
 
     async fn produce(&self, request: Request, memory: Option<Grant>) -> Result<PendingReply, Hangup> {
-        let shard = &self.client.shard;
+        let (shard, arrived) = (self.client.shard.clone(), R::now());
         self.client.admit(&request).await?;
         self.client.begin(&request);
         let memory = match memory {
@@ -216,7 +219,8 @@ impl<R: Runtime> Connection<'_, R> {
         };
         let elements = self.room_for_elements(&request).await?;
         shard.await_turn(request.frame_bytes).await;
-        Ok(Box::pin(api::produce::start(&self.client, &request, memory, elements)).await?.boxed_local())
+        let reply = Box::pin(api::produce::start(&self.client, &request, memory, elements)).await?;
+        Ok(reply.inspect(move |_| shard.count_request(ApiKey::Produce, arrived)).boxed_local())
     }
 
     async fn answer_alone(

@@ -5,6 +5,7 @@ mod api;
 pub mod client;
 mod connection;
 pub mod frames;
+mod http;
 mod inflow;
 mod listener;
 mod node;

@@ -20,7 +20,7 @@ use crate::peer::Sockets;
 use crate::security::{Gate, Guard};
 
 /// Accepting fails when files or memory have run out, and trying again at once would only spin.
-const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
+pub(crate) const PAUSE_AFTER_ERROR: Duration = Duration::from_millis(100);
 const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 /// For each shard, beyond `max.connections`, so that clients cannot lock other nodes out.
 const PEER_CONNECTIONS: usize = 16;

@@ -10,6 +10,7 @@ use quoll_core::settings::{Address, Settings};
 use quoll_io::runtime::{Listener, Runtime};
 use quoll_shards::{Resources, Shard};
 
+use crate::http::Site;
 use crate::listener::{self, Acceptor};
 use crate::peer::{Links, Sockets};
 use crate::security::Guard;
@@ -17,19 +18,21 @@ use crate::security::Guard;
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum StartError {
-    #[error("cannot listen on {address} for {name}: {cause}; {}", remedy(.cause))]
+    #[error("cannot listen on {address} for {name}: {cause}; {}", remedy(.cause, "listeners"))]
     Listen { name: String, address: Address, cause: io::Error },
+    #[error("cannot listen on {address} for HTTP: {cause}; {}", remedy(.cause, "quoll.http.listener"))]
+    Http { address: Address, cause: io::Error },
     #[error("{0}")]
     Security(String),
     #[error(transparent)]
     Shards(#[from] quoll_shards::StartError),
 }
 
-fn remedy(cause: &io::Error) -> &'static str {
+fn remedy(cause: &io::Error, setting: &str) -> String {
     match cause.kind() {
-        io::ErrorKind::AddrInUse => "stop whatever uses that port, or set listeners to another one",
-        io::ErrorKind::PermissionDenied => "set listeners to a port above 1023",
-        _ => "set listeners to an address of this machine",
+        io::ErrorKind::AddrInUse => format!("stop whatever uses that port, or set {setting} to another one"),
+        io::ErrorKind::PermissionDenied => format!("set {setting} to a port above 1023"),
+        _ => format!("set {setting} to an address of this machine"),
     }
 }
 
@@ -45,11 +48,22 @@ pub struct Endpoint {
 pub struct Node<R: Runtime> {
     shard: Rc<Shard<R>>,
     endpoints: Vec<Endpoint>,
+    site: Rc<Site<R>>,
+    http_address: Option<SocketAddr>,
 }
 
 impl<R: Runtime> Node<R> {
     /// Returns once the data folder is recovered and connections are accepted. The caller's shard is the first one.
     pub async fn start(settings: Settings, resources: &Resources) -> Result<Self, StartError> {
+        // First, so that probes are answered however long the rest takes.
+        let (site, mut http_address) = (Site::new(), None);
+        if let Some(address) = &settings.process.http_listener {
+            let failed = |cause| StartError::Http { address: address.clone(), cause };
+            let listener = listener::bind::<R>(address).await.map_err(failed)?;
+            http_address = Some(listener.local_addr());
+            site.serve_on(listener);
+        }
+
         let wanted = settings.clone();
         let guard = R::unblock(move || Guard::load(&wanted)).await.map_err(|error| error.to_string()).flatten();
         let guard = Arc::new(guard.map_err(StartError::Security)?);
@@ -80,11 +94,17 @@ impl<R: Runtime> Node<R> {
         for (listener, endpoint) in listeners.into_iter().zip(&endpoints) {
             R::spawn(acceptor.clone().accept_forever(listener, endpoint.clone()));
         }
-        Ok(Self { shard, endpoints })
+        site.note_recovered(&shard);
+        Ok(Self { shard, endpoints, site, http_address })
     }
 
     pub fn endpoints(&self) -> &[Endpoint] {
         &self.endpoints
+    }
+
+    /// Where metrics and probes are served.
+    pub fn http_address(&self) -> Option<SocketAddr> {
+        self.http_address
     }
 
     /// Whether the data folder's file system has direct I/O.
@@ -105,6 +125,7 @@ impl<R: Runtime> Node<R> {
 
     /// The process must end after this.
     pub async fn stop(self) {
+        self.site.note_stopping();
         self.shard.stop().await;
     }
 }

@@ -89,6 +89,7 @@ async fn answer<R: Runtime>(
         Err(error) => return empty(error.code(), 0),
     };
     let (results, memory) = read_or_wait(client, &mut session, &terms, held).await?;
+    results.iter().flatten().for_each(|fetched| client.shard.count_fetched(fetched));
 
     let mut response =
         Response { session_id: session.id(), throttle_time_ms: client.throttle_ms(), ..Response::default() };
