@@ -164,7 +164,8 @@ fn relay(id: u16, log: ChildStderr, events: &Sender<Event>) {
             continue;
         }
         say(&format!("node {id} | {line}"));
-        if line.ends_with(READY) {
+        // A line of JSON ends with its message too.
+        if line.trim_end_matches(['"', '}']).ends_with(READY) {
             events.send(Event::Ready).ok();
         }
     }

@@ -140,6 +140,7 @@ fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {
     for endpoint in node.endpoints() {
         info!("listening on {} for {}, advertised as {}", endpoint.bound, endpoint.name, endpoint.advertised);
     }
+    node.http_address().inspect(|address| info!("serving /metrics, /health and /ready at http://{address}"));
     let folder = path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
     let mode =
         if node.is_direct() { "direct I/O" } else { "buffered, flushed I/O, as this file system has no O_DIRECT" };

@@ -161,3 +161,10 @@ fn each_mistake_gets_one_line_that_names_it() {
         assert_eq!(dev.read("log").lines().count(), 1, "{options}");
     }
 }
+
+#[test]
+fn it_sees_that_nodes_are_ready_whatever_form_their_logs_have() {
+    let mut dev = Dev::new();
+    dev.start("-n 1 --override quoll.log.format=json --override quoll.log.level=error");
+    assert!(dev.read("log").contains("is ready\"}\n"));
+}
