@@ -13,6 +13,7 @@ mod groups;
 mod joining;
 mod leaders;
 mod ledger;
+mod monitoring;
 mod nodes;
 mod operator;
 mod overload;
