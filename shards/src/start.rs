@@ -23,6 +23,7 @@ use crate::coordinator::Internal;
 use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
+use crate::metrics::Meters;
 use crate::shard::{Common, Shard};
 use crate::shares::Shares;
 use crate::view::View;
@@ -205,6 +206,7 @@ impl<R: Runtime> Shard<R> {
             intake: Intake::default(),
             census: Census::new(resources.producers),
             accounts: Default::default(),
+            meters: Meters::new(resources.shard_memory_bytes),
         });
         R::spawn(shard.clone().open_mail_forever());
         R::spawn(shard.clone().admit_forever());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result, ensure};
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_net::client::{NodeState, Overview};
 use quoll_wire::ResponseError::{InvalidRequest, PolicyViolation};
 use serde_json::json;
@@ -118,7 +118,7 @@ async fn remove_once_stopped(remote: &Remote, id: i32) -> Result<()> {
         if !std::mem::replace(&mut has_asked, true) {
             writeln!(io::stderr(), "Node {id} holds nothing now. Stop it, and it is removed.").ok();
         }
-        Glommio::sleep(POLL_EVERY).await;
+        Native::sleep(POLL_EVERY).await;
     }
 }
 

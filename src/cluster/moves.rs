@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use clap::value_parser;
 use indicatif::{ProgressBar, ProgressStyle};
-use quoll_io::runtime::{Glommio, Runtime};
+use quoll_io::runtime::{Native, Runtime};
 use quoll_net::client::{Moves, Overview, PartitionState};
 use serde_json::{Value, json};
 
@@ -119,7 +119,7 @@ impl Aim {
             outcome.with_context(|| format!("cannot keep new replicas off node {id}"))?;
         }
         let style = ProgressStyle::with_template("{bar:40} {pos}/{len} partitions, {elapsed} {msg}")?;
-        let (progress, mut last_move) = (ProgressBar::new(0).with_style(style), Glommio::now());
+        let (progress, mut last_move) = (ProgressBar::new(0).with_style(style), Native::now());
         loop {
             let overview = survey_with_controller(remote).await?;
             let (ready, stuck): (Vec<_>, Vec<_>) =
@@ -131,15 +131,15 @@ impl Aim {
             if !ready.is_empty() || !begun.is_empty() {
                 let planned = ready.into_iter().map(|(partition, to)| (partition.name.clone(), to)).collect();
                 carry_out(remote, begun, planned, pace.at_once.into(), &progress).await?;
-                last_move = Glommio::now();
+                last_move = Native::now();
             } else if let Some((PartitionState { name: (topic, index), .. }, _)) = stuck.first() {
                 ensure!(
-                    Glommio::now() - last_move < ELECTION_PATIENCE,
+                    Native::now() - last_move < ELECTION_PATIENCE,
                     "{} partition(s), such as {topic}-{index}, have no leader and so cannot move; start their nodes, \
                      hold unclean elections, or delete their topics",
                     stuck.len()
                 );
-                Glommio::sleep(POLL_EVERY).await;
+                Native::sleep(POLL_EVERY).await;
             } else {
                 progress.finish_and_clear();
                 return Ok(progress.position());
@@ -176,7 +176,7 @@ async fn carry_out(
             remote.cluster.reassign(&request, remote.deadline()).await.context("cannot begin a move")?;
             under_way.extend(next);
         }
-        Glommio::sleep(POLL_EVERY).await;
+        Native::sleep(POLL_EVERY).await;
         let listed = list(remote).await?;
         progress.inc(under_way.extract_if(.., |partition, _| !listed.contains_key(partition)).count() as u64);
 
