@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from clients.stream import Stream
 from harness.batches import batch
 from harness.broker import QUICK_JVM
 from harness.cluster import IDS, Cluster, await_brokers, await_layout, await_on, create_topic
@@ -149,3 +150,37 @@ def test_transactions(tool, cluster, name):
         assert rows(f"find-hanging --broker-id {home}") == []
         rows(f"abort {partition} --start-offset 0")
         assert raw.list_offset(topic, LATEST, **READ_COMMITTED).offset == 2
+
+
+def test_reassign_partitions(tool, cluster, client_named, tmp_path, name):
+    def reassign(arguments):
+        return tool("reassign.ReassignPartitionsCommand", arguments)
+
+    def replicas():
+        with cluster.nodes[1].connect() as raw:
+            return [each.replica_nodes for each in raw.describe(name).partitions]
+
+    topic, plan = create_topic(cluster.nodes, name, [(1,), (2,)]), tmp_path / "plan.json"
+    (topics := tmp_path / "topics.json").write_text(json.dumps({"version": 1, "topics": [{"topic": name}]}))
+    proposed = reassign(f"--generate --topics-to-move-json-file {topics} --broker-list 3").splitlines()[-1]
+    assert [each["replicas"] for each in json.loads(proposed)["partitions"]] == [[3], [3]]
+    plan.write_text(proposed)
+    planned = f"--reassignment-json-file {plan}"
+
+    with Stream(client_named("confluent-kafka"), cluster, topic, 2) as stream:
+        # Kafka lets the first mebibyte through at any rate.
+        if cluster.nodes[1].kind == "quoll":
+            reassign(f"--execute {planned} --throttle 1")
+            assert f"{name}-0: replicas: 3,1. adding: 3. removing: 1." in reassign("--list")
+            assert "Successfully cancelled" in reassign(f"--cancel {planned}")
+            assert replicas() == [[1], [2]]
+
+        wider = [{"topic": name, "partition": index, "replicas": ids} for index, ids in enumerate([[3, 2], [1, 3, 2]])]
+        plan.write_text(json.dumps({"version": 1, "partitions": wider}))
+        reassign(f"--execute {planned} --throttle 50000000")
+        await_on([cluster.nodes[1]], lambda raw: not raw.moves(), "the moves to end")
+        assert reassign(f"--verify {planned}").count("is completed") == 2
+        assert replicas() == [[3, 2], [1, 3, 2]]
+        stream.check([cluster.nodes[3]])
+    with cluster.nodes[1].connect() as raw:
+        assert raw.setting(TOPIC, name, "leader.replication.throttled.replicas").value == ""

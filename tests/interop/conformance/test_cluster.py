@@ -294,6 +294,18 @@ def test_a_transaction_across_nodes(peer):
     assert [peer.producers(topic, index).error_code for index in (LED, FOLLOWED, FOREIGN)] == [0, 0, 6]
 
 
+def test_replicas_move(peer):
+    topic, nodes = create(peer, [(1, 2)]), peer.broker.nodes.values()
+    assert peer.produce(topic, batch(b"a", b"b")).error_code == errors.NONE
+    assert peer.reassign(topic.name, [3], allow_replication_factor_change=False) == errors.INVALID_REPLICATION_FACTOR
+    assert peer.reassign(topic.name, [3]) == errors.NONE
+    await_layout(nodes, topic, [(3,)])
+    await_on(nodes, lambda raw: not raw.moves(), "the move to end")
+    assert peer.produce(topic, batch(b"c")).error_code == errors.NOT_LEADER_OR_FOLLOWER
+    with RawClient(peer.broker.nodes[3].port) as raw:
+        assert offsets_of(raw.fetch(topic)) == [0, 1]
+
+
 def test_with_a_node_down(peer):
     """One case, since Kafka is slow to restart."""
     topic = create(peer, [(1, 2, 3), (3, 2, 1)])
@@ -331,3 +343,10 @@ def test_with_a_node_down(peer):
         assert peer.list_offset(strict, LATEST).offset == peer.either(kafka=1, quoll=2)
         (created,) = peer.call("CreateTopics", 7, topics=[new_topic(peer.name(), 1, 3)]).topics
         assert created.error_code == errors.NONE
+
+        # A move to the node that is down stays under way.
+        narrow = create_topic({1: peer.broker}, peer.name(), [(1, 2)])
+        assert peer.reassign(narrow.name, [1, 2, 3]) == errors.NONE
+        ((moving,),) = [each.partitions for each in peer.moves()]
+        assert (moving.replicas, moving.adding_replicas, moving.removing_replicas) == ([1, 2, 3], [3], [])
+        assert (peer.reassign(narrow.name, None), peer.moves()) == (errors.NONE, [])

@@ -30,6 +30,22 @@ def cached(name, install):
     return CACHE / name
 
 
+def debian_packages(*names):
+    """The folder that they are unpacked in."""
+
+    def unpack(folder):
+        # Package lists of our own, so that this needs no root and leaves the system alone.
+        with tempfile.TemporaryDirectory() as lists:
+            Path(lists, "partial").mkdir()
+            apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={lists}", "-o", f"Dir::Cache={lists}"]
+            subprocess.check_call([*apt, "update"])
+            subprocess.check_call([*apt, "download", *names], cwd=lists)
+            for package in Path(lists).glob("*.deb"):
+                subprocess.check_call(["dpkg-deb", "--extract", package, folder])
+
+    return cached(names[0], unpack)
+
+
 def compile_java(source, classpath, out):
     """Returns the class path that runs it."""
     paths = ["-cp", classpath, "-sourcepath", source.parent, "-d", out]
@@ -70,19 +86,10 @@ def kafkajs(_):
 
 
 def kcat(out):
-    def unpack(folder):
-        # Package lists of our own, so that this needs no root and leaves the system alone.
-        (out / "partial").mkdir()
-        apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={out}", "-o", f"Dir::Cache={out}"]
-        subprocess.check_call([*apt, "update"])
-        subprocess.check_call([*apt, "download", "kcat", "librdkafka1", "libyajl2"], cwd=out)
-        for package in out.glob("*.deb"):
-            subprocess.check_call(["dpkg-deb", "--extract", package, folder])
-
     driver = python("kcat_driver.py")(out)
     if shutil.which("kcat"):
         return driver
-    root = cached("kcat", unpack) / "usr"
+    root = debian_packages("kcat", "librdkafka1", "libyajl2") / "usr"
     (library,) = root.glob("lib/*/librdkafka.so.1")
     return ["env", f"PATH={root / 'bin'}:{os.environ['PATH']}", f"LD_LIBRARY_PATH={library.parent}", *driver]
 

@@ -40,6 +40,21 @@ class Cluster:
             self.nodes[each] = Broker(kind, home, own | settings(each, *ports[each]), ports[each])
             self.nodes[each].nodes = self.nodes
         self.address = ",".join(node.address for node in self.nodes.values())
+        self.folder, self.settings = folder, settings
+        self.controllers = ",".join(f"127.0.0.1:{ports[each][1]}" for each in IDS)
+
+    def grow(self, *node_ids):
+        """Starts Quoll nodes that may be given a vote later."""
+        for each in node_ids:
+            (home := self.folder / f"node-{each}").mkdir()
+            ports = free_ports(2)
+            seeds = {"controller.quorum.voters": None, "controller.quorum.bootstrap.servers": self.controllers}
+            node = self.nodes[each] = Broker(
+                "quoll", home, {"node.id": each} | seeds | self.settings(each, *ports), ports
+            )
+            node.start()
+            self.running.callback(node.kill)
+        await_brokers(self.nodes.values())
 
     def __enter__(self):
         with contextlib.ExitStack() as stack:

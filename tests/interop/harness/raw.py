@@ -148,6 +148,14 @@ class RawClient(Connection):
         ((result,),) = (each.partition_result for each in answer.replica_election_results)
         return result
 
+    def reassign(self, name, replicas, index=0, version=1, **fields):
+        topics = [{"name": name, "partitions": [{"partition_index": index, "replicas": replicas}]}]
+        answer = self.call("AlterPartitionReassignments", version, topics=topics, timeout_ms=10_000, **fields)
+        return answer.responses[0].partitions[0].error_code
+
+    def moves(self):
+        return self.call("ListPartitionReassignments", 0, topics=None, timeout_ms=10_000).topics
+
     def new_producer_id(self):
         """Kafka asks for a retry until it has fetched its first block of ids."""
 

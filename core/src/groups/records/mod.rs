@@ -12,7 +12,8 @@ use crate::coordination::{OWN_TAG, Put, Reader, Record, key};
 use crate::ids::TopicId;
 
 const OFFSET_KEY: i16 = 1;
-const OFFSET_VERSION: i16 = 4;
+/// Kafka 4.0's. Lag monitors such as Burrow read no later one.
+const OFFSET_VERSION: i16 = 3;
 const MEMBERS_KEY: i16 = 2;
 const MEMBERS_VERSION: i16 = 3;
 
@@ -47,9 +48,9 @@ fn offset_value(committed: &Committed) -> Vec<u8> {
     let mut out = OFFSET_VERSION.to_be_bytes().to_vec();
     out.put_i64(committed.offset);
     out.put_i32(committed.leader_epoch);
-    out.put_compact_text(Some(&committed.metadata));
+    out.put_text(Some(&committed.metadata));
     out.put_i64(committed.committed_ms);
-    // For an expiry, Kafka falls back to a version that has no topic id.
+    // This version has no tagged fields, and its readers stop before them.
     let expiry = committed.expires_ms.map(i64::to_be_bytes);
     out.put_tags(&[(TOPIC_ID_TAG, Some(committed.topic_id.as_bytes())), (OWN_TAG, expiry.as_ref().map(|it| &it[..]))]);
     out
@@ -98,7 +99,7 @@ pub(super) fn read(key: &[u8], value: Option<&[u8]>) -> Option<(StrBytes, Stored
 impl Reader<'_> {
     fn committed(mut self) -> Option<Committed> {
         self.version(OFFSET_VERSION)?;
-        let (offset, leader_epoch, metadata) = (self.i64()?, self.i32()?, self.compact_text()??);
+        let (offset, leader_epoch, metadata) = (self.i64()?, self.i32()?, self.text()??);
         let (committed_ms, [topic_id, expiry]) = (self.i64()?, self.tags([TOPIC_ID_TAG, OWN_TAG])?);
         let (topic_id, expires_ms) = (TopicId::from_slice(topic_id?.0).ok()?, expiry.and_then(|mut it| it.i64()));
         Some(Committed { offset, leader_epoch, metadata, topic_id, committed_ms, expires_ms })

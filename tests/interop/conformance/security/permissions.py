@@ -227,6 +227,31 @@ def elect_all_leaders(*_):
     return {"topic_partitions": None}
 
 
+@row("AlterPartitionReassignments", (ALTER, CLUSTER))
+def alter_partition_reassignments(scene, _):
+    return {"topics": each_topic(scene, partition={"partition_index": 0, "replicas": [1]}), **PATIENT}
+
+
+@row("ListPartitionReassignments", (DESCRIBE, CLUSTER))
+def list_partition_reassignments(*_):
+    return {"topics": None, **PATIENT}
+
+
+@row("UnregisterBroker", (ALTER, CLUSTER), outcome=errors.BROKER_ID_NOT_REGISTERED)
+def unregister_broker(*_):
+    return {"broker_id": 77}
+
+
+@row("AddRaftVoter", (ALTER, CLUSTER), outcome=errors.INCONSISTENT_CLUSTER_ID)
+def add_raft_voter(*_):
+    return {"cluster_id": "another", "voter_id": 77, **PATIENT}
+
+
+@row("RemoveRaftVoter", (ALTER, CLUSTER), outcome=errors.INCONSISTENT_CLUSTER_ID)
+def remove_raft_voter(*_):
+    return {"cluster_id": "another", "voter_id": 77}
+
+
 @row("DescribeQuorum", (DESCRIBE, CLUSTER), comparable=False)
 def describe_quorum(*_):
     return {"topics": QUORUM}
