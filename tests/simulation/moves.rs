@@ -156,12 +156,13 @@ fn an_unclean_election_in_mid_move_keeps_what_the_old_replicas_have() {
 fn all_founders_can_be_replaced() {
     for_each_seed(6, async |world| {
         let mut hosts = Host::cluster(&world, &[Both; 6]);
-        for (id, host) in (1..).zip(&mut hosts) {
-            let last = if id <= 3 { 3 } else { 6 };
-            host.set_seeds(&Vec::from_iter((1..=last).map(|id| format!("{id}@node-{id}:9093"))).join(","));
-        }
-        let trio = Trio::start(hosts).await;
+        let newcomers = hosts.split_off(3);
+        hosts.iter_mut().for_each(|host| host.set_seeds("1@node-1:9093,2@node-2:9093,3@node-3:9093"));
+        let mut trio = Trio::start(hosts).await;
         trio.fill(1, 0..RECORDS).await;
+        trio.hosts.extend(newcomers);
+        trio.hosts.iter().for_each(Host::boot);
+        wait(5).await;
         let client = client_of(trio.host(4));
         let nodes = client.overview(patiently()).await.unwrap().nodes;
         move_to(&client, 0, Some(&[4, 5, 6])).await.unwrap();

@@ -1,5 +1,6 @@
 """Kafka's own command-line tools, on three nodes. Each call starts a JVM, so there are few."""
 
+import base64
 import json
 import re
 import subprocess
@@ -11,7 +12,7 @@ from harness.batches import batch
 from harness.broker import QUICK_JVM
 from harness.cluster import IDS, Cluster, await_brokers, await_layout, await_on, create_topic
 from harness.paths import kafka_classpath
-from harness.raw import BROKER, LATEST, TOPIC, RawClient
+from harness.raw import BROKER, LATEST, QUORUM, TOPIC, RawClient
 from harness.transactions import READ_COMMITTED, Transactor, coordinator_of
 
 TOOLS = "org.apache.kafka.tools."
@@ -28,9 +29,12 @@ def cluster(request, tmp_path_factory):
 def tool(cluster):
     """Runs a tool with the words of `arguments`, and returns what it printed."""
 
-    def run(name, arguments, stdin="", status=0):
+    def run(name, arguments, stdin="", status=0, address=cluster.address):
         command = ["java", *QUICK_JVM, "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn", "-cp", kafka_classpath()]
-        command += [TOOLS + name, "--bootstrap-server", cluster.address, *arguments.split()]
+        words = arguments.split()
+        # This one wants its subcommand first.
+        first = [words.pop(0)] if name == "ClusterTool" else []
+        command += [TOOLS + name, *first, "--bootstrap-server", address, *words]
         done = subprocess.run(command, input=stdin, capture_output=True, text=True, timeout=60, check=False)
         assert done.returncode == status, done.stdout + done.stderr
         return done.stdout
@@ -184,3 +188,24 @@ def test_reassign_partitions(tool, cluster, client_named, tmp_path, name):
         stream.check([cluster.nodes[3]])
     with cluster.nodes[1].connect() as raw:
         assert raw.setting(TOPIC, name, "leader.replication.throttled.replicas").value == ""
+
+
+@pytest.mark.quoll_only
+def test_removing_a_voter(tool, tmp_path):
+    def members():
+        with cluster.nodes[1].connect() as raw:
+            quorum = raw.call("DescribeQuorum", 2, topics=QUORUM).topics[0].partitions[0]
+        return [
+            {each.replica_id: each.replica_directory_id for each in it}
+            for it in (quorum.current_voters, quorum.observers)
+        ]
+
+    with Cluster("quoll", tmp_path) as cluster:
+        folder = base64.urlsafe_b64encode(members()[0][3].bytes).decode().rstrip("=")
+        words = f"remove-controller --controller-id 3 --controller-directory-id={folder}"
+        assert "Removed" in tool("MetadataQuorumCommand", words, address=cluster.address)
+        assert [set(each) for each in members()] == [{1, 2}, {3}]
+        cluster.nodes.pop(3).stop()
+        await_brokers(cluster.nodes.values())
+        assert "no longer registered" in tool("ClusterTool", "unregister --id 3", address=cluster.address)
+        await_on([cluster.nodes[1]], lambda _: not members()[1], "the node to be gone")

@@ -37,7 +37,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("cluster.id", Text, "", Works,
         "The cluster id that clients see. Without it, a new cluster picks one."),
     node("controller.quorum.voters", Custom(VOTER_LIST), "", Works,
-        "The controllers that the cluster forms from."),
+        "The controllers that the cluster forms from, and through which a new node finds it."),
     node("controller.quorum.bootstrap.servers", Custom(SERVER_LIST), "", Works,
         "The same without their ids. Used if `controller.quorum.voters` is not set."),
     node("broker.rack", Text, "", Works,
