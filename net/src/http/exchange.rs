@@ -2,11 +2,13 @@
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
+use std::rc::Rc;
 use std::time::Duration;
 
 use bytes::{Bytes, BytesMut};
 use httparse::Status::{Complete, Partial};
 use quoll_io::runtime::{Runtime, Stream};
+use quoll_shards::Grant;
 
 use crate::frames::write_chunks;
 
@@ -26,6 +28,8 @@ pub(super) struct Response {
     status: &'static str,
     content_type: &'static str,
     body: Vec<Bytes>,
+    /// Held until the body is written.
+    room: Option<Rc<Grant>>,
 }
 
 struct Request {
@@ -36,27 +40,27 @@ struct Request {
 
 impl Response {
     pub(super) fn line(status: &'static str, text: &str) -> Self {
-        Self { status, content_type: "text/plain; charset=utf-8", body: vec![format!("{text}\n").into()] }
+        Self { status, content_type: "text/plain; charset=utf-8", body: vec![format!("{text}\n").into()], room: None }
     }
 
-    pub(super) fn metrics(body: Vec<Bytes>) -> Self {
-        Self { status: OK, content_type: "text/plain; version=0.0.4; charset=utf-8", body }
+    pub(super) fn metrics(body: Vec<Bytes>, room: Rc<Grant>) -> Self {
+        Self { status: OK, content_type: "text/plain; version=0.0.4; charset=utf-8", body, room: Some(room) }
     }
 
-    fn encode(self, with_body: bool) -> VecDeque<Bytes> {
-        let Self { status, content_type, body } = self;
+    fn encode(self, with_body: bool) -> (VecDeque<Bytes>, Option<Rc<Grant>>) {
+        let Self { status, content_type, body, room } = self;
         let length: usize = body.iter().map(Bytes::len).sum();
         let head = format!(
             "HTTP/1.1 {status}\r\nContent-Type: {content_type}\r\nContent-Length: {length}\r\n\
              Allow: GET, HEAD\r\nCache-Control: no-store\r\nConnection: close\r\n\r\n"
         );
-        [head.into()].into_iter().chain(body.into_iter().filter(|_| with_body)).collect()
+        ([head.into()].into_iter().chain(body.into_iter().filter(|_| with_body)).collect(), room)
     }
 }
 
 /// `answer` is given the path.
 pub(super) async fn serve<R: Runtime>(stream: R::Stream, answer: impl AsyncFnOnce(&str) -> Response) {
-    let mut chunks = match R::before(R::now() + READ_TIMEOUT, read::<R>(&stream)).await.flatten() {
+    let (mut chunks, _room) = match R::before(R::now() + READ_TIMEOUT, read::<R>(&stream)).await.flatten() {
         Some(Ok(Request { path, wants_body })) => answer(&path).await.encode(wants_body),
         Some(Err(refusal)) => refusal.encode(true),
         None => return,

@@ -8,19 +8,20 @@ use std::pin::pin;
 use std::rc::{Rc, Weak};
 use std::time::Duration;
 
-use bytes::Bytes;
 use futures_channel::oneshot;
 use futures_util::FutureExt;
 use futures_util::future::{join_all, select};
 use quoll_io::Signal;
 use quoll_io::runtime::{Listener, Runtime};
-use quoll_shards::{Scraper, Shard};
+use quoll_shards::{Budget, Scraper, Shard};
 
 use self::exchange::Response;
 use crate::listener::PAUSE_AFTER_ERROR;
 
 /// One more closes the oldest, so that connections which say nothing cannot lock a probe out.
 const MAX_CONNECTIONS: usize = 64;
+/// That clients have yet to read. Further scrapes wait.
+const MAX_PAGES: usize = 4;
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 /// Prometheus gives up after 10 s, and would not learn why.
 const SCRAPE_TIMEOUT: Duration = Duration::from_secs(8);
@@ -30,7 +31,7 @@ pub(crate) struct Site<R: Runtime> {
     shard: OnceCell<Rc<Shard<R>>>,
     is_stopping: Cell<bool>,
     /// They all get the page of the next scrape.
-    awaiting_page: RefCell<Vec<oneshot::Sender<Vec<Bytes>>>>,
+    awaiting_page: RefCell<Vec<oneshot::Sender<Response>>>,
     page_wanted: Signal,
 }
 
@@ -80,12 +81,13 @@ impl<R: Runtime> Site<R> {
 
     /// In a task of its own, so that there is one scrape at a time however many ask or give up.
     async fn scrape_forever(self: Rc<Self>) {
-        let mut scraper = Scraper::default();
+        let (mut scraper, pages) = (Scraper::default(), Budget::new(MAX_PAGES));
         loop {
             self.page_wanted.wait().await;
+            let room = Rc::new(pages.take(1).await);
             let waiting = self.awaiting_page.take();
             let page = scraper.scrape(self.shard.get(), self.readiness().is_ok()).await;
-            waiting.into_iter().for_each(|asker| _ = asker.send(page.clone()));
+            waiting.into_iter().for_each(|asker| _ = asker.send(Response::metrics(page.clone(), room.clone())));
         }
     }
 
@@ -108,7 +110,7 @@ impl<R: Runtime> Site<R> {
         self.awaiting_page.borrow_mut().push(asker);
         self.page_wanted.raise();
         match R::before(R::now() + SCRAPE_TIMEOUT, page).await {
-            Some(Ok(page)) => Response::metrics(page),
+            Some(Ok(page)) => page,
             _ => Response::line(exchange::UNAVAILABLE, "a shard does not answer"),
         }
     }

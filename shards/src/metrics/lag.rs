@@ -44,7 +44,8 @@ impl Ends {
         let answers = join_all(leaders.into_iter().map(|node| shard.ask_for_ends(node))).await;
         let mut heard = FxHashMap::default();
         for (group, end) in answers.into_iter().flatten().flatten().flatten() {
-            heard.insert(group, end);
+            // A deposed leader may answer too.
+            heard.entry(group).and_modify(|known: &mut Offset| *known = end.max(*known)).or_insert(end);
             R::yield_if_needed().await;
         }
 
@@ -82,7 +83,10 @@ impl<R: Runtime> Shard<R> {
             return Some(self.own_ends().await);
         }
         let ask = async { self.open_channel(node, 0, Purpose::Ends).await?.receive::<Led>().await };
-        R::before(R::now() + ASK_TIMEOUT, ask).await?.ok()
+        let ends = R::before(R::now() + ASK_TIMEOUT, ask).await.and_then(Result::ok);
+        ends.is_none()
+            .then(|| self.complain(format_args!("node {node} has not told its ends, so lag may read too low")));
+        ends
     }
 
     async fn own_ends(self: &Rc<Self>) -> Led {

@@ -49,7 +49,7 @@ impl<R: Runtime> Shard<R> {
             survey.damaged += u64::from(group.is_damaged());
             if partition.end_as_leader().is_some() {
                 survey.led += 1;
-                survey.under_replicated += u64::from(group.in_sync_count() < group.placement().voters.len());
+                survey.under_replicated += u64::from(group.in_sync_count() < group.placement().factor());
             }
             // A counter that began with the first write would hide that write from a rate.
             survey.topics.entry(partition.topic()).or_default();

@@ -69,7 +69,7 @@ pub(in crate::settings) static NODE: &[Setting] = &[
     node("quoll.log.format", OneOf(&["text", "json"]), "text", Works,
         "The form of the lines that the node logs."),
     node("quoll.log.level", OneOf(&["error", "warn", "info", "debug"]), "info", Works,
-        "The least important lines that are logged. The audit is not affected."),
+        "The least important lines that are logged. The audit, and the lines about starting and stopping, are not affected."),
 
     // Listeners and connections.
     node("listeners", Custom(ENDPOINT_LIST), "PLAINTEXT://127.0.0.1:9092", Works,

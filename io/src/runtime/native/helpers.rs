@@ -4,12 +4,14 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, LazyLock, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 use std::{io, thread};
 
 use async_lock::Semaphore;
 use futures_channel::oneshot;
+
+use crate::runtime::{Native, Runtime};
 
 pub(super) static FILE_WORK: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-files", 8));
 pub(super) static REMOVALS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-removals", 4));
@@ -18,6 +20,10 @@ pub(super) static LOOK_UPS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("qu
 pub(super) static CALLS: LazyLock<Arc<Pool>> = LazyLock::new(|| Pool::new("quoll-calls", 16));
 
 const IDLE_LIFETIME: Duration = Duration::from_secs(10);
+const SHORTAGE_PAUSE: Duration = Duration::from_millis(20);
+static HAS_WARNED: Once = Once::new();
+
+type Job = Box<dyn FnOnce() + Send>;
 
 pub(super) struct Pool {
     name: &'static str,
@@ -29,7 +35,7 @@ pub(super) struct Pool {
 }
 
 struct State {
-    jobs: VecDeque<Box<dyn FnOnce() + Send>>,
+    jobs: VecDeque<Job>,
     threads: usize,
     idle_threads: usize,
 }
@@ -47,10 +53,16 @@ impl Pool {
     ) -> io::Result<T> {
         let admitted = self.admission.acquire_arc().await;
         let (reply, result) = oneshot::channel();
-        self.submit(move || {
+        let mut job: Job = Box::new(move || {
             let _ = reply.send(call());
             drop(admitted);
-        })?;
+        });
+        // An error here would be taken for the disk's.
+        while let Err((error, returned)) = self.queue(job) {
+            HAS_WARNED.call_once(|| tracing::warn!("waiting for a thread: {error}; raise the limit on processes"));
+            job = returned;
+            Native::sleep(SHORTAGE_PAUSE).await;
+        }
         result.await.map_err(|_| io::Error::other("a blocking call panicked"))?
     }
 
@@ -65,16 +77,21 @@ impl Pool {
 
     /// Queues a job that nobody waits for. The caller bounds their number.
     pub(super) fn submit(self: &Arc<Self>, job: impl FnOnce() + Send + 'static) -> io::Result<()> {
+        self.queue(Box::new(job)).map_err(|(error, _)| error)
+    }
+
+    /// Gives the job back if there is no thread, and none can be started.
+    fn queue(self: &Arc<Self>, job: Job) -> Result<(), (io::Error, Job)> {
         let mut state = self.state();
         if state.jobs.len() >= state.idle_threads && state.threads < self.max_threads {
             let pool = self.clone();
             match thread::Builder::new().name(self.name.to_owned()).spawn(move || pool.serve()) {
                 Ok(_) => state.threads += 1,
-                Err(error) if state.threads == 0 => return Err(error),
+                Err(error) if state.threads == 0 => return Err((error, job)),
                 Err(_) => {}
             }
         }
-        state.jobs.push_back(Box::new(job));
+        state.jobs.push_back(job);
         drop(state);
         self.job_queued.notify_one();
         Ok(())
@@ -111,7 +128,6 @@ mod tests {
 
     use super::*;
     use crate::host;
-    use crate::runtime::Native;
 
     #[test]
     fn calls_run_side_by_side_and_off_the_core_of_the_shard() {
