@@ -1,4 +1,4 @@
-//! `quoll inspect`: reads or salvages the data folder of a node that is down.
+//! `quoll inspect`: reads or salvages the data folders of a node that is down.
 
 use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use quoll_core::ids::{LogIndex, Offset};
 use quoll_io::runtime::Glommio;
-use quoll_io::store::{Entry, Error, Inspection, Log, Seek};
+use quoll_io::store::{Entry, Error, Folder, Inspection, Log, Seek};
 use quoll_net::{Loss, Salvage};
 use quoll_wire::batch;
 use serde_json::{Value, json};
@@ -26,11 +26,16 @@ pub(crate) enum Command {
     Dump(Dump),
     /// Say which offsets must be given up for the node to go on, and with --give-up do that
     Salvage(Rescue),
+    /// Let a folder be used again after the one with its node's metadata is lost for good
+    Release {
+        /// A folder that log.dirs names
+        folder: PathBuf,
+    },
 }
 
 #[derive(clap::Args)]
 pub(crate) struct Report {
-    /// The folder that log.dirs names
+    /// A folder that log.dirs names
     folder: PathBuf,
     /// Print JSON
     #[arg(long)]
@@ -39,7 +44,7 @@ pub(crate) struct Report {
 
 #[derive(clap::Args)]
 pub(crate) struct Dump {
-    /// The folder that log.dirs names
+    /// A folder that log.dirs names
     folder: PathBuf,
     /// As `list` shows it, such as orders-3, or with its replica, such as orders-3.17
     log: String,
@@ -53,8 +58,15 @@ pub(crate) struct Dump {
 
 #[derive(clap::Args)]
 pub(crate) struct Rescue {
-    #[command(flatten)]
-    report: Report,
+    /// All of the node's data folders
+    #[arg(required = true)]
+    folders: Vec<PathBuf>,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Go ahead without folders that are lost
+    #[arg(long)]
+    partial: bool,
     /// Change the folder. What is given up is gone for good
     #[arg(long)]
     give_up: bool,
@@ -67,18 +79,28 @@ pub(crate) struct Rescue {
 }
 
 pub(crate) fn run(command: &Command) -> Result<()> {
-    let folder = match command {
-        Command::List(report) | Command::Verify(report) | Command::Salvage(Rescue { report, .. }) => &report.folder,
-        Command::Dump(dump) => &dump.folder,
+    let folders = match command {
+        Command::List(Report { folder, .. })
+        | Command::Verify(Report { folder, .. })
+        | Command::Dump(Dump { folder, .. })
+        | Command::Release { folder } => std::slice::from_ref(folder),
+        Command::Salvage(wanted) => &wanted.folders[..],
     };
-    ensure!(folder.is_dir(), "there is no folder {folder:?}");
+    if let Some(folder) = folders.iter().find(|folder| !folder.is_dir()) {
+        bail!("there is no folder {folder:?}");
+    }
     Glommio::run(None, async || {
-        let open = async || Inspection::<Glommio>::open(folder, false).await;
+        let open = async || Inspection::<Glommio>::open(&folders[0], false).await;
         match command {
             Command::List(report) => unless_unread(list(&open().await?, report.json)),
             Command::Verify(report) => verify(&open().await?, report.json).await,
             Command::Dump(wanted) => unless_unread(dump(&open().await?, wanted).await),
             Command::Salvage(wanted) => unless_unread(salvage(wanted).await),
+            Command::Release { folder } => {
+                Folder::<Glommio>::release(folder).await?;
+                let told = print("Released. The node takes it in at its next start, if it has an empty folder too.\n");
+                unless_unread(told.map_err(Into::into))
+            }
         }
     })?
 }
@@ -108,6 +130,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
         gives_up: wanted.give_up,
         replicated: wanted.replicated.clone(),
         refounds_controller: wanted.controller,
+        is_partial: wanted.partial,
     };
     let describe = |(log, loss): (String, Loss)| match loss {
         Loss::Offsets(offsets) => {
@@ -116,7 +139,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
         Loss::AnyFrom(offset) => json!({ "log": log, "from_offset": offset.0, "what": "any records from here on" }),
         Loss::Changes => json!({ "log": log, "what": "any changes of metadata, ACLs and users that this copy lacks" }),
     };
-    let losses = Vec::from_iter(salvage.run::<Glommio>(&wanted.report.folder).await?.into_iter().map(describe));
+    let losses = Vec::from_iter(salvage.run::<Glommio>(&wanted.folders).await?.into_iter().map(describe));
     let verdict = match (wanted.give_up, losses.is_empty()) {
         (true, true) => "No record was given up.\n",
         (true, false) => "This was given up:\n",
@@ -125,7 +148,7 @@ async fn salvage(wanted: &Rescue) -> Result<()> {
     };
     let report = json!({ "given_up": wanted.give_up, "losses": losses });
     let losses = [("losses", "log from_offset before_offset what")];
-    Ok(print(&if wanted.report.json { json_line(report) } else { verdict.to_owned() + &sections(&report, &losses) })?)
+    Ok(print(&if wanted.json { json_line(report) } else { verdict.to_owned() + &sections(&report, &losses) })?)
 }
 
 fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
@@ -148,6 +171,7 @@ fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
         "node": folder.node().0,
         "cluster": folder.founding().map(|founding| &founding.cluster_id),
         "folder": folder.id().to_string(),
+        "has_metadata": folder.is_home(),
         "shards": inspection.shards.len(),
         "logs": Value::from_iter(logs(inspection).into_iter().map(describe)),
     });
@@ -155,7 +179,7 @@ fn list(inspection: &Inspection<Glommio>, as_json: bool) -> Result<()> {
     print(&if as_json {
         json_line(report)
     } else {
-        table(&report, "node cluster folder shards") + &sections(&report, &logs)
+        table(&report, "node cluster folder has_metadata shards") + &sections(&report, &logs)
     })?;
     check_journals(inspection)
 }

@@ -241,7 +241,7 @@ impl<R: Runtime> Group<R> {
 
 impl<R: Runtime> Owner for Group<R> {
     fn on_durable(&self, ticket: u64) {
-        self.host.backlog.note_progress();
+        self.host.backlog.note_progress(self.log.store().drive());
         self.change(|replica| replica.on_durable(ticket));
     }
 

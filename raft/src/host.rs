@@ -14,7 +14,7 @@ use quoll_core::ids::{GroupId, NodeId, Term};
 use quoll_core::metadata::Member;
 use quoll_io::Signal;
 use quoll_io::runtime::{Instant, Runtime};
-use quoll_io::store::Store;
+use quoll_io::store::{Room, Store};
 use rustc_hash::FxHashMap;
 
 use crate::alarms::Alarms;
@@ -70,8 +70,10 @@ pub trait Courier {
 
 pub struct Host<R: Runtime> {
     pub(crate) options: Options,
-    pub(crate) store: Rc<Store<R>>,
+    pub(crate) stores: Vec<Rc<Store<R>>>,
     pub(crate) groups: RefCell<FxHashMap<GroupId, Weak<Group<R>>>>,
+    /// The replicas that are, or may be, on a drive that has failed.
+    pub(crate) offline: RefCell<BTreeMap<GroupId, Member>>,
     /// Holds each group at most once.
     due: RefCell<VecDeque<Weak<Group<R>>>>,
     has_work: Signal,
@@ -100,14 +102,16 @@ pub struct Host<R: Runtime> {
 }
 
 impl<R: Runtime> Host<R> {
-    pub fn new(store: Rc<Store<R>>, options: Options) -> Rc<Self> {
+    pub fn new(stores: Vec<Rc<Store<R>>>, options: Options) -> Rc<Self> {
+        let drive_count = stores.iter().map(|store| store.drive() + 1).max().unwrap_or(0);
         Rc::new(Self {
-            store,
+            stores,
             groups: RefCell::default(),
+            offline: RefCell::default(),
             due: RefCell::default(),
             has_work: Signal::default(),
             alarms: Alarms::default(),
-            backlog: Backlog::new(options.backlog_bytes),
+            backlog: Backlog::new(options.backlog_bytes, drive_count),
             stalled_shards: Cell::new(0),
             links: RefCell::default(),
             links_changed: Signal::default(),
@@ -158,6 +162,12 @@ impl<R: Runtime> Host<R> {
 
     pub fn note_stall(&self, has_begun: bool) {
         self.stalled_shards.update(|count| if has_begun { count + 1 } else { count - 1 });
+    }
+
+    /// On the fullest drive that works. Other nodes do not know which one a replica is on.
+    pub(crate) fn room(&self) -> Room {
+        let working = self.stores.iter().filter(|store| !store.has_failed());
+        working.map(|store| store.room()).fold(Room::default(), Room::least)
     }
 
     /// Has every leader hand over to a follower, if it has one that keeps up.

@@ -18,6 +18,10 @@ impl<R: Runtime> Replica<R> {
         if !self.admit(remote, label) || !self.fits(topic, &message)? {
             return Ok(());
         }
+        if topic == Topic::Farewell {
+            self.on_farewell(remote, message.from);
+            return Ok(());
+        }
         if topic == Topic::AppendAnswer && self.takes_back_acknowledgement(&message) {
             // raft-rs would refill it without a word. A heartbeat that arrives first tells it what it has lost.
             self.node.ping();

@@ -16,6 +16,7 @@ mod inbox;
 mod lead;
 mod link;
 mod membership;
+mod offline;
 mod parcel;
 mod peers;
 mod ready;

@@ -20,7 +20,15 @@ pub(crate) struct Peer {
     pub(crate) member: Member,
     /// As of the last review. It may have closed since.
     pub(crate) link: Option<Rc<Link>>,
+    /// The run of its node in which it has said that it is offline.
+    pub(crate) offline_in: Option<u64>,
     pub(crate) follower: Follower,
+}
+
+impl Peer {
+    fn new(member: Member) -> Self {
+        Self { member, link: None, offline_in: None, follower: Follower::default() }
+    }
 }
 
 impl<R: Runtime> Replica<R> {
@@ -51,7 +59,7 @@ impl<R: Runtime> Replica<R> {
         peers.retain(|peer| peer.member.replica.0 == leader || self.known_members().any(|known| *known == peer.member));
         for member in self.known_members() {
             if *member != self.me && peers.iter().all(|peer| peer.member != *member) {
-                peers.push(Peer { member: *member, link: None, follower: Follower::default() });
+                peers.push(Peer::new(*member));
             }
         }
         peers.shrink_to_fit();
@@ -70,7 +78,7 @@ impl<R: Runtime> Replica<R> {
             if self.peers.len() >= self.known_members().count() + MAX_STRANGERS {
                 self.list_peers();
             }
-            self.peers.push(Peer { member, link: None, follower: Follower::default() });
+            self.peers.push(Peer::new(member));
         }
         let is_linked = |peer: &Peer| peer.member == member && peer.link.as_ref().is_some_and(|link| link.is_open());
         if !self.peer(label.from.0).is_some_and(is_linked) && self.needs_review() {
@@ -105,10 +113,11 @@ impl<R: Runtime> Replica<R> {
 
     /// `None` if the peer's link is still the same.
     fn new_link(&self, peer: &Peer) -> Option<Option<Rc<Link>>> {
+        let reaches_it = |link: &Rc<Link>| peer.offline_in != Some(link.remote.run);
         match &peer.link {
-            Some(link) if link.is_open() => None,
-            Some(_) => Some(self.host.link_to(&peer.member)),
-            None => self.host.link_to(&peer.member).map(Some),
+            Some(link) if link.is_open() && reaches_it(link) => None,
+            Some(_) => Some(self.host.link_to(&peer.member).filter(reaches_it)),
+            None => self.host.link_to(&peer.member).filter(reaches_it).map(Some),
         }
     }
 

@@ -153,7 +153,8 @@ impl<R: Runtime> Replica<R> {
         // Members change when that is applied. So with each change, it must be durable that the one before committed.
         let changes_members = entries.iter().any(|entry| kind_of(entry) == Kind::Membership);
         let sizes = entries.iter().map(|entry| entry.data.len() + ENTRY_OVERHEAD_BYTES);
-        let _unflushed = self.host.backlog.add(if self.lead.is_some() { 0 } else { sizes.sum() });
+        let bytes = if self.lead.is_some() { 0 } else { sizes.sum() };
+        let _unflushed = self.host.backlog.add(self.log().store().drive(), bytes);
         let vote = (changes_vote || changes_members).then_some(vote);
         self.log().write(vote, entries.into_iter().map(from_raft), ticket);
         self.writes.push_back(Write {

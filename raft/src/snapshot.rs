@@ -123,7 +123,8 @@ impl<R: Runtime> Host<R> {
             if entries.is_empty() {
                 break;
             }
-            staged.add(&entries).await.ok_or_else(|| malformed("entries that do not continue the snapshot"))?;
+            let added = group.log.store().unless_failed(staged.add(&entries)).await.map_err(io::Error::other)?;
+            added.ok_or_else(|| malformed("entries that do not continue the snapshot"))?;
         }
         staged.is_complete().then_some(()).ok_or_else(|| malformed("the end of a snapshot that is not complete"))?;
         group.install(&remote, &label, membership, staged);

@@ -104,6 +104,8 @@ impl<R: Runtime> Replica<R> {
         let (name, offset) = (self.log().descriptor().name, self.log().offset_after(self.log().last_sound_index()));
         let remedy = if self.placement.voters.iter().any(|voter| voter.node != self.me.node) {
             "this replica takes no part until the others have refilled it"
+        } else if self.log().last_index().0 == 0 {
+            "it has no other replica, so it has no leader until its folder is back or an unclean election empties it"
         } else {
             "it has no other replica, so it has no leader until `quoll inspect salvage` or an unclean election"
         };

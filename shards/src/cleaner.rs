@@ -40,7 +40,7 @@ impl<R: Runtime> Shard<R> {
                     if !self.has_current_settings().await {
                         break;
                     }
-                    partition.compact(memory_bytes).await;
+                    partition.group.log().store().unless_failed(partition.compact(memory_bytes)).await.ok();
                 }
                 R::yield_if_needed().await;
             }

@@ -1,6 +1,6 @@
 //! Deletes the folders of logs that a damaged journal has forgotten, once their partitions have been refilled.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -39,21 +39,33 @@ impl<R: Runtime> Shard<R> {
     /// Returns the leftovers that may still be the last copy of something.
     async fn delete_replaced_folders(self: &Rc<Self>) -> Result<Vec<String>, Error> {
         // Listed first, so that a folder which is made meanwhile is not taken for a leftover.
-        let (mut leftovers, mut refilled) = (self.store.list_folders().await?, BTreeSet::new());
+        let (mut listings, mut refilled) = (Vec::new(), BTreeSet::new());
+        for store in self.working_stores() {
+            listings.push((store, store.list_folders().await?));
+        }
+        let list_logs = async |shard: Rc<Self>| {
+            BTreeMap::from_iter(shard.working_stores().map(|store| (store.drive(), store.logs_with_folders())))
+        };
         for shard in 0..self.shard_count() {
-            for (log, is_in_doubt) in self.call(shard, async |shard| shard.store.logs_with_folders()).await {
-                leftovers.remove(&(log.name.clone(), log.replica));
-                refilled.extend((!is_in_doubt && self.is_in_sync_with_others(&log)).then_some(log.name));
-                R::yield_if_needed().await;
+            let mut logs = self.call(shard, list_logs).await;
+            listings.retain(|(store, _)| logs.contains_key(&store.drive()));
+            for (store, leftovers) in &mut listings {
+                for (log, is_in_doubt) in logs.remove(&store.drive()).unwrap_or_default() {
+                    leftovers.remove(&(log.name.clone(), log.replica));
+                    refilled.extend((!is_in_doubt && self.is_in_sync_with_others(&log)).then_some(log.name));
+                    R::yield_if_needed().await;
+                }
             }
         }
         let mut kept = Vec::new();
-        for (name, replica) in leftovers {
-            if refilled.contains(&name) {
-                self.store.remove_folder(&name, replica).await?;
-                tracing::info!("deleted what was left of an earlier replica of {name}");
-            } else {
-                kept.push(format!("{name}.{replica}"));
+        for (store, leftovers) in listings {
+            for (name, replica) in leftovers {
+                if refilled.contains(&name) {
+                    store.remove_folder(&name, replica).await?;
+                    tracing::info!("deleted what was left of an earlier replica of {name}");
+                } else {
+                    kept.push(format!("{name}.{replica}"));
+                }
             }
         }
         Ok(kept)

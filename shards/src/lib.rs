@@ -1,6 +1,6 @@
 //! What one core owns, and how cores talk.
 //!
-//! Each [`Shard`] owns some of the node's partitions, with their Raft groups and their store, and has its own copy of
+//! Each [`Shard`] owns some of the node's partitions, with their Raft groups and their stores, and has its own copy of
 //! the metadata. Shard 0 also runs the controller. Shards share nothing that changes but their mailboxes.
 
 mod budget;
@@ -10,6 +10,7 @@ mod cleaner;
 mod cluster;
 mod controller;
 mod coordinator;
+mod drives;
 mod elections;
 mod fetch;
 mod intake;
@@ -32,6 +33,7 @@ pub use calls::Answer;
 pub use cluster::{Entrance, Transport};
 pub use controller::Quorum;
 pub use coordinator::{Enlistment, Internal, Joining};
+pub use drives::DriveState;
 pub use fetch::{Reader, Watched};
 pub use partition::{Append, Appended, Fetched, Found, Lookup, Partition, Wanted};
 pub use quoll_core::producers::Permit;

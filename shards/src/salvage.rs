@@ -1,12 +1,10 @@
-//! Gives up what is damaged in the folder of a node that is down, where no other node can restore it.
+//! Gives up what is damaged in the folders of a node that is down, where no other node can restore it.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
-use std::path::Path;
-use std::pin::pin;
+use std::path::PathBuf;
 use std::rc::Rc;
 
-use futures_util::future::{Either, select};
 use quoll_core::ids::{GroupId, Offset};
 use quoll_core::metadata::{Member, Metadata, Placement};
 use quoll_io::runtime::Runtime;
@@ -15,7 +13,7 @@ use quoll_raft::{create_log, refound, saved_machine};
 use uuid::Uuid;
 
 use crate::controller::{metadata_in, refound_controller};
-use crate::replicas::{inherits, log_name};
+use crate::replicas::{inherits, log_name, precedence};
 
 #[derive(Clone, Debug, Default)]
 pub struct Salvage {
@@ -25,6 +23,8 @@ pub struct Salvage {
     pub replicated: Vec<String>,
     /// The controller has lost its majority for good, and is to go on from this voter.
     pub refounds_controller: bool,
+    /// It may go ahead without some of the node's folders.
+    pub is_partial: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,7 +53,9 @@ type Losses = Vec<(String, Loss)>;
 struct Salvager<'a, R: Runtime> {
     wanted: &'a Salvage,
     folder: Uuid,
-    stores: Vec<Rc<Store<R>>>,
+    /// By folder and shard.
+    stores: Vec<Vec<Rc<Store<R>>>>,
+    has_all_folders: bool,
     /// The newest of each group, until its turn has come.
     logs: BTreeMap<GroupId, Log<R>>,
     losses: Losses,
@@ -65,14 +67,23 @@ fn refuse<T>(reason: impl Into<String>) -> Result<T, SalvageError> {
 
 impl Salvage {
     /// A salvage that is interrupted can be run again.
-    pub async fn run<R: Runtime>(&self, folder: &Path) -> Result<Losses, SalvageError> {
-        let Inspection { folder, shards } = Inspection::<R>::open(folder, self.gives_up).await?;
-        let (stores, logs): (Vec<_>, Vec<_>) = shards.into_iter().collect::<Result<_, _>>()?;
-        let mut logs = logs.concat();
+    pub async fn run<R: Runtime>(&self, roots: &[PathBuf]) -> Result<Losses, SalvageError> {
+        let (inspections, missing) = Inspection::<R>::open_all(roots, self.gives_up).await?;
+        if missing > 0 && !self.is_partial {
+            return refuse(format!("the node has {missing} more folder(s); name all, or add --partial if one is lost"));
+        }
+        let (mut folders, mut stores, mut logs) = (Vec::new(), Vec::new(), Vec::new());
+        for Inspection { folder, shards } in inspections {
+            let (its_stores, its_logs): (Vec<_>, Vec<_>) = shards.into_iter().collect::<Result<_, _>>()?;
+            folders.push(folder);
+            stores.push(its_stores);
+            logs.extend(its_logs.concat());
+        }
+        let Some(folder) = folders.first() else { return refuse("name the node's folders") };
         if let Some(name) = self.replicated.iter().find(|name| logs.iter().all(|log| log.descriptor().name != **name)) {
             return refuse(format!("there is no log {name:?}; `quoll inspect list` shows them"));
         }
-        logs.sort_by_key(Log::holder);
+        logs.sort_by_key(precedence);
         let mut logs = BTreeMap::from_iter(logs.into_iter().map(|log| (log.descriptor().group, log)));
         let controller = logs.remove(&GroupId::CONTROLLER).filter(|log| log.last_index().0 > 0);
         let (Some(founding), Some(controller)) = (folder.founding(), controller) else {
@@ -88,7 +99,14 @@ impl Salvage {
             return refuse("the controller's log is damaged; start the node first, so that the others refill it");
         }
 
-        let mut salvager = Salvager { wanted: self, folder: folder.id(), stores, logs, losses: Vec::new() };
+        let mut salvager = Salvager {
+            wanted: self,
+            folder: folder.id(),
+            stores,
+            has_all_folders: missing == 0,
+            logs,
+            losses: Vec::new(),
+        };
         salvager.salvage_partitions(&metadata).await?;
         if refounds || is_alone || self.replicated.contains(&controller.descriptor().name) {
             controller.salvage(self.gives_up).await?;
@@ -114,6 +132,8 @@ impl<R: Runtime> Salvager<'_, R> {
                 let Some(me) = placement.member_in(self.folder) else { continue };
                 let (name, is_alone) = (log_name(&topic.name, partition), placement.members().count() == 1);
                 match self.logs.remove(&placement.group).filter(|log| inherits(me, placement, log)) {
+                    // It stands in for the log of a folder that may come back.
+                    Some(log) if is_alone && log.last_index().0 == 0 => {}
                     Some(log) if is_alone => self.salvage_log(&log, me, placement).await?,
                     Some(log) if self.wanted.replicated.contains(&name) => match log.doubt() {
                         Some(_) => {
@@ -123,7 +143,7 @@ impl<R: Runtime> Salvager<'_, R> {
                         }
                         None => self.salvage_log(&log, me, placement).await?,
                     },
-                    None if is_alone => self.start_over(name, me, placement),
+                    None if is_alone && self.has_all_folders => self.start_over(name, me, placement),
                     _ => {}
                 }
             }
@@ -151,8 +171,8 @@ impl<R: Runtime> Salvager<'_, R> {
 
     /// A log is also missing if the node stopped just before it would have created it.
     fn start_over(&mut self, name: String, me: &Member, placement: &Placement) {
-        let store = &self.stores[me.slot.shard(self.stores.len())];
-        if store.may_lack_logs() {
+        let mut stores = self.stores.iter().filter_map(|shards| shards.get(me.slot.shard(shards.len().max(1))));
+        if let Some(store) = stores.find(|store| store.may_lack_logs()) {
             self.losses.push((name.clone(), Loss::AnyFrom(Offset(0))));
             if self.wanted.gives_up {
                 let first_term = placement.first_term.past_unseen();
@@ -163,10 +183,8 @@ impl<R: Runtime> Salvager<'_, R> {
 
     async fn flush(&self) -> Result<(), store::Error> {
         // The second commit seals the first.
-        for store in self.stores.iter().chain(&self.stores) {
-            if let Either::Right((failure, _)) = select(pin!(store.flushed()), pin!(store.failure())).await {
-                return Err(failure);
-            }
+        for store in self.stores.iter().chain(&self.stores).flatten() {
+            store.unless_failed(store.flushed()).await?;
         }
         Ok(())
     }

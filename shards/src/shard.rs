@@ -25,6 +25,7 @@ use crate::census::Census;
 use crate::cluster::{Directory, Line, Transport};
 use crate::controller::Controller;
 use crate::coordinator::{Coordinators, GroupRole, TransactionRole};
+use crate::drives::Drive;
 use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
@@ -45,6 +46,9 @@ pub(crate) struct Common<R: Runtime> {
     pub(crate) run: u64,
     pub(crate) transport: Box<dyn Transport>,
     pub(crate) is_direct: bool,
+    pub(crate) drives: Vec<Drive>,
+    /// At the start, some that may have logs were empty, unreadable or not listed.
+    pub(crate) lacks_folders: bool,
     pub(crate) controller_log_entries: usize,
     pub(crate) mailboxes: Vec<Mailbox<Job<R>>>,
     pub(crate) founding: OnceLock<Founding>,
@@ -56,7 +60,10 @@ pub(crate) struct Common<R: Runtime> {
 pub struct Shard<R: Runtime> {
     pub(crate) index: usize,
     pub(crate) common: Arc<Common<R>>,
+    /// The one on the home drive.
     pub(crate) store: Rc<Store<R>>,
+    /// One for each drive that could be opened.
+    pub(crate) stores: Vec<Rc<Store<R>>>,
     pub(crate) host: Rc<Host<R>>,
     /// On shard 0 only.
     pub(crate) controller: RefCell<Option<Rc<Controller<R>>>>,
@@ -96,7 +103,7 @@ impl<R: Runtime> Shard<R> {
         self.common.mailboxes.len()
     }
 
-    /// Whether the data folder's file system has direct I/O.
+    /// Whether every data folder's file system has direct I/O.
     pub fn is_direct(&self) -> bool {
         self.common.is_direct
     }

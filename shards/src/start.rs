@@ -12,7 +12,7 @@ use quoll_core::metadata::Node;
 use quoll_core::settings::Settings;
 use quoll_io::Signal;
 use quoll_io::runtime::Runtime;
-use quoll_io::store::{self, Folder, Limits, Location, Store};
+use quoll_io::store::{self, Folders, Limits, Location, Store};
 use quoll_raft::{Courier, Host, Options, Unreadable};
 use uuid::Uuid;
 
@@ -20,9 +20,11 @@ use crate::budget::Budget;
 use crate::census::Census;
 use crate::cluster::{Directory, Transport};
 use crate::coordinator::Internal;
+use crate::drives::{Drive, HOME};
 use crate::intake::Intake;
 use crate::leaders::Leaders;
 use crate::mailbox::Mailbox;
+use crate::replicas::by_holder;
 use crate::shard::{Common, Shard};
 use crate::shares::Shares;
 use crate::view::View;
@@ -84,23 +86,25 @@ pub enum StartError {
 }
 
 impl<R: Runtime> Shard<R> {
-    /// Recovers the data folder and starts every shard. The caller's becomes shard 0, which is returned. The node then
-    /// joins its cluster as what `describe` makes of its folder's id.
+    /// Recovers the data folders and starts every shard. The caller's becomes shard 0, which is returned. The node then
+    /// joins its cluster as what `describe` makes of its home folder's id.
     pub async fn start(
         settings: Settings,
         resources: &Resources,
         transport: impl Transport + 'static,
         describe: impl FnOnce(Uuid) -> Node,
     ) -> Result<Rc<Self>, StartError> {
-        let mut folder =
-            Folder::<R>::open(&settings.data_dir, settings.node_id, settings.cluster_id.as_deref()).await?;
-        let locations = folder.divide(resources.cpus.len(), &resources.store).await?;
+        let mut folders =
+            Folders::<R>::open(&settings.folders(), settings.node_id, settings.cluster_id.as_deref()).await?;
+        let locations = folders.divide(resources.cpus.len(), &resources.store).await?;
         let common = Arc::new(Common {
+            drives: Drive::all(&folders, &settings),
+            lacks_folders: folders.missing_count() > 0,
             settings,
-            node: describe(folder.id()),
+            node: describe(folders.home().id()),
             run: R::random(),
             transport: Box::new(transport),
-            is_direct: folder.is_direct(),
+            is_direct: folders.is_direct(),
             controller_log_entries: resources.controller_log_entries,
             mailboxes: locations.iter().map(|_| Mailbox::new(MAILBOX_JOBS)).collect(),
             founding: OnceLock::new(),
@@ -109,11 +113,11 @@ impl<R: Runtime> Shard<R> {
         });
 
         let mut others = Vec::new();
-        for (index, location) in locations.iter().cloned().enumerate().skip(1) {
+        for (index, locations) in locations.iter().cloned().enumerate().skip(1) {
             let (common, resources, (opened, result)) = (common.clone(), resources.clone(), oneshot::channel());
             let cpu = resources.cpus[index];
             let main = async move || {
-                drop(opened.send(Self::open(index, common.clone(), &location, &resources).await.map(drop)));
+                drop(opened.send(Self::open(index, common.clone(), &locations, &resources).await.map(drop)));
                 common.stopped.wait().await;
             };
             R::start_shard(format!("shard-{index}"), cpu, main).await?;
@@ -129,9 +133,9 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().clear_leftovers());
         let joining = shard.clone();
         R::spawn(async move {
-            let Err(error) = joining.take_part(&mut folder).await;
+            let Err(error) = joining.take_part(&mut folders).await;
             joining.fail(error).await;
-            // The folder stays locked until the process ends.
+            // The folders stay locked until the process ends.
             std::future::pending::<()>().await;
         });
         Ok(shard)
@@ -150,8 +154,8 @@ impl<R: Runtime> Shard<R> {
                 partition.drain().await;
             }
             // The second commit seals the first.
-            shard.store.flushed().await;
-            shard.store.flushed().await;
+            shard.flush_drives().await;
+            shard.flush_drives().await;
         };
         R::before(R::now() + STOP_TIMEOUT, self.call_all(finish)).await;
         self.common.stopped.get_or_init(async || ()).await;
@@ -160,10 +164,21 @@ impl<R: Runtime> Shard<R> {
     async fn open(
         index: usize,
         common: Arc<Common<R>>,
-        location: &Location,
+        locations: &[Result<Location, store::Error>],
         resources: &Resources,
     ) -> Result<Rc<Self>, store::Error> {
-        let (store, logs) = Store::open(location, resources.store.clone()).await?;
+        let (mut stores, mut logs, mut failures) = (Vec::new(), Vec::new(), Vec::new());
+        for (drive, location) in locations.iter().enumerate() {
+            let open = async { Store::open(&location.clone()?, resources.store.shared_by(locations.len())).await };
+            match open.await {
+                Ok((store, recovered)) => {
+                    stores.push(store);
+                    logs.extend(recovered);
+                }
+                Err(error) if drive == HOME => return Err(error),
+                Err(error) => failures.push((drive, error)),
+            }
+        }
         let session_slots = common.settings.fetch_session_slots.div_ceil(common.mailboxes.len());
         let options = Options {
             link_bytes: (resources.shard_memory_bytes / 64).min(MAX_LINK_BYTES),
@@ -179,8 +194,9 @@ impl<R: Runtime> Shard<R> {
             shares: Shares::new(resources.shard_memory_bytes, session_slots),
             view: RefCell::new(Rc::new(View::empty(&common.settings))),
             common,
-            host: Host::new(store.clone(), options),
-            store,
+            host: Host::new(stores.clone(), options),
+            store: stores[HOME].clone(),
+            stores,
             controller: RefCell::default(),
             publishing_turn: async_lock::Semaphore::new(1),
             view_changed: Event::new(),
@@ -189,9 +205,7 @@ impl<R: Runtime> Shard<R> {
             has_wishes: Signal::default(),
             complaints: RefCell::default(),
             partitions: RefCell::default(),
-            unclaimed: RefCell::new(
-                logs.into_iter().map(|log| ((log.descriptor().group, log.holder()), log)).collect(),
-            ),
+            unclaimed: RefCell::new(by_holder(logs)),
             leaders: Leaders::default(),
             lines: RefCell::default(),
             group_coordinators: RefCell::default(),
@@ -210,14 +224,20 @@ impl<R: Runtime> Shard<R> {
         R::spawn(shard.clone().share_stalls_forever());
         R::spawn(shard.clone().tidy_forever());
         R::spawn(shard.clone().forget_producers_forever());
-        R::spawn(shard.store.clone().watch_space(shard.settings().disk_reserve_bytes, index == 0));
         R::spawn(shard.clone().retain_forever());
         R::spawn(shard.clone().compact_forever((resources.shard_memory_bytes / 16).min(MAX_KEY_MAP_BYTES)));
         R::spawn(shard.clone().submit_wishes_forever());
         let courier = Rc::downgrade(&shard) as Weak<dyn Courier>;
-        let (groups, store) = (shard.clone(), shard.clone());
+        let groups = shard.clone();
         R::spawn(async move { groups.fail(groups.host.run(courier).await).await });
-        R::spawn(async move { store.fail(store.store.failure().await).await });
+        for store in &shard.stores {
+            if shard.common.drives[store.drive()].takes_replicas {
+                R::spawn(store.clone().watch_space(shard.settings().disk_reserve_bytes, index == 0));
+            }
+            let (shard, store) = (shard.clone(), store.clone());
+            R::spawn(async move { shard.lose_drive(store.drive(), store.failure().await).await });
+        }
+        failures.into_iter().for_each(|(drive, error)| R::spawn(shard.clone().lose_drive(drive, error)));
         Ok(shard)
     }
 }

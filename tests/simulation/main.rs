@@ -8,6 +8,7 @@ mod consumer_groups;
 mod damage;
 mod dice;
 mod doubt;
+mod drives;
 mod faults;
 mod groups;
 mod joining;

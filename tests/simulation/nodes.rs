@@ -32,7 +32,8 @@ pub(crate) struct Host {
     pub(crate) machine: Machine,
     pub(crate) roles: Roles,
     settings: Vec<(&'static str, String)>,
-    uses_other_folder: Cell<bool>,
+    /// For its next start.
+    pub(crate) log_dirs: Cell<&'static str>,
     stop: Cell<Option<oneshot::Sender<()>>>,
     /// Its disk was made to fail, so the node may stop.
     has_bad_disk: Rc<Cell<bool>>,
@@ -85,7 +86,7 @@ impl Host {
             machine,
             roles,
             settings,
-            uses_other_folder: Cell::new(false),
+            log_dirs: Cell::new("/data"),
             stop: Cell::new(None),
             has_bad_disk: Rc::default(),
             refusal: Cell::new(None),
@@ -127,7 +128,7 @@ impl Host {
         if self.machine.is_up() {
             return;
         }
-        let folder = ("log.dirs", if self.uses_other_folder.get() { "/other" } else { "/data" });
+        let folder = ("log.dirs", self.log_dirs.get());
         let pairs: Vec<_> = self.settings.iter().map(|(name, value)| (*name, value.as_str())).chain([folder]).collect();
         let settings = Settings::from_pairs(&pairs).unwrap();
         let shards = *dice::one_of(self.shard_counts);
@@ -160,7 +161,7 @@ impl Host {
     }
 
     pub(crate) fn swap_folder(&self) {
-        self.uses_other_folder.update(|uses| !uses);
+        self.log_dirs.update(|folder| if folder == "/data" { "/other" } else { "/data" });
     }
 
     pub(crate) fn damage_files(&self) {

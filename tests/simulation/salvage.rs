@@ -13,7 +13,7 @@ use crate::seeds::for_each_seed;
 use crate::trio::{ALL, Trio, wait};
 
 async fn salvage(host: &Host, salvage: Salvage) -> Result<Vec<(String, Loss)>, String> {
-    let run = async move || salvage.run::<Sim>("/data".as_ref()).await.map_err(|error| error.to_string());
+    let run = async move || salvage.run::<Sim>(&["/data".into()]).await.map_err(|error| error.to_string());
     host.machine.run(run).await.unwrap()
 }
 

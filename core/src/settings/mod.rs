@@ -8,6 +8,7 @@ mod connections;
 mod cpus;
 mod describe;
 mod environment;
+mod folders;
 mod groups;
 mod internal_topic;
 mod kind;
@@ -72,7 +73,10 @@ pub struct Settings {
     pub controller_listeners: Vec<String>,
     /// Empty on a node that stands alone.
     pub seeds: Vec<Seed>,
-    pub data_dir: PathBuf,
+    /// Never empty.
+    pub data_dirs: Vec<PathBuf>,
+    /// For the controller's log. It takes partitions only if it is one of `data_dirs` too.
+    pub metadata_dir: Option<PathBuf>,
     pub rack: Option<String>,
     pub num_partitions: i32,
     pub default_replication_factor: i16,
@@ -122,6 +126,7 @@ impl Settings {
         let security = SecuritySettings::read(&values, &listeners, sources.env)?;
         notices.extend(security.stray_warning(&values).into_iter().chain(security.trust_warnings()));
         let shards = values.optional("quoll.shards");
+        let (data_dirs, metadata_dir) = folders::read(&values)?;
         let mut given = values.all_given();
         // Either name stands for the other.
         given.extend(["node.id", "broker.id"].map(|name| (name.to_owned(), quorum.node_id.to_string())));
@@ -134,7 +139,8 @@ impl Settings {
             inter_broker_listener: listeners.inter_broker,
             controller_listeners: listeners.controller_names,
             seeds: quorum.seeds,
-            data_dir: data_dir(&values)?,
+            data_dirs,
+            metadata_dir,
             rack: values.optional("broker.rack"),
             num_partitions: values.get("num.partitions"),
             default_replication_factor: values.get("default.replication.factor"),
@@ -174,6 +180,12 @@ impl Settings {
         Ok((settings, notices))
     }
 
+    /// Each folder that the node writes to, once. The one for metadata comes first.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        let others = self.data_dirs.iter().filter(|folder| Some(*folder) != self.metadata_dir.as_ref());
+        self.metadata_dir.iter().chain(others).cloned().collect()
+    }
+
     /// The settings of a host named `localhost` that has only these overrides. For tests.
     pub fn from_pairs(pairs: &[(&str, &str)]) -> Result<Self, Error> {
         let overrides: Vec<String> = pairs.iter().map(|(name, value)| format!("{name}={value}")).collect();
@@ -185,16 +197,5 @@ impl Settings {
             read: &|_| Err(io::ErrorKind::NotFound.into()),
         };
         Self::load(&sources).map(|(settings, _)| settings)
-    }
-}
-
-fn data_dir(values: &Values) -> Result<PathBuf, Error> {
-    let name = if values.is_set("log.dirs") { "log.dirs" } else { "log.dir" };
-    match values.list(name)[..] {
-        [folder] => Ok(folder.into()),
-        [] => Err(values.error(name, "lists no folder; name one")),
-        _ => {
-            Err(values.error(name, "lists several folders, but this release uses one; join the disks with RAID or LVM"))
-        }
     }
 }

@@ -36,7 +36,9 @@ fn a_bad_value_names_its_place_and_what_is_expected() {
 fn what_is_unsafe_to_ignore_stops_the_start() {
     assert_refused(&[
         ("create.topic.policy.class.name=com.example.Policy", "cannot run Java plug-ins"),
-        ("log.dirs=/a,/b", "log.dirs lists several folders"),
+        ("log.dirs=/a,/b,/a/", "log.dirs lists \"/a/\" twice"),
+        ("log.dirs=/a/b,/a", "log.dirs puts \"/a/b\" inside \"/a\""),
+        ("log.dirs=/a\nmetadata.log.dir=/a/b", "metadata.log.dir puts \"/a/b\" inside \"/a\""),
         ("zookeeper.connect=zk:2181", "set process.roles and controller.quorum.voters"),
     ]);
 }

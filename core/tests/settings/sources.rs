@@ -13,7 +13,7 @@ fn no_settings_give_one_node_on_loopback() {
     let settings = Settings::from_pairs(&[]).unwrap();
     assert_eq!((settings.node_id, settings.is_broker, settings.is_controller), (NodeId(1), true, true));
     assert_eq!(listeners(&settings), ["PLAINTEXT 127.0.0.1:9092 as 127.0.0.1:9092"]);
-    assert_eq!(settings.data_dir, Path::new("./quoll-data"));
+    assert_eq!(settings.data_dirs, [Path::new("./quoll-data")]);
     assert_eq!((settings.seeds.len(), settings.cluster_id, settings.rack), (0, None, None));
     assert_eq!((settings.num_partitions, settings.default_replication_factor), (1, 1));
     assert!(settings.auto_create_topics && settings.delete_topic_enable);
@@ -34,7 +34,7 @@ fn each_setting_reaches_its_field() {
     )
     .settings();
     assert_eq!((settings.node_id, settings.rack.as_deref()), (NodeId(7), Some("zürich-1")));
-    assert_eq!(settings.data_dir, Path::new("/data"));
+    assert_eq!(settings.data_dirs, [Path::new("/data")]);
     assert_eq!((settings.num_partitions, settings.default_replication_factor), (12, 3));
     assert!(settings.auto_create_topics && !settings.delete_topic_enable);
     assert_eq!((settings.socket_request_max_bytes, settings.fetch_max_bytes), (4096, 2048));
@@ -60,7 +60,7 @@ fn kafkas_sample_file_loads() {
         listeners(&settings),
         ["PLAINTEXT :9092 as localhost:9092", "CONTROLLER :9093 as localhost:9093 for controllers"]
     );
-    assert_eq!(settings.data_dir, Path::new("/tmp/kraft-combined-logs"));
+    assert_eq!(settings.data_dirs, [Path::new("/tmp/kraft-combined-logs")]);
     assert_eq!((settings.seeds[0].node, settings.seeds[0].address.to_string()), (None, "localhost:9093".into()));
     assert_eq!(
         start.notices(),

@@ -21,6 +21,10 @@ impl Error {
         Self::Damaged { path: path.to_owned(), position, what }
     }
 
+    pub(super) fn refused(path: &Path, reason: impl Into<String>) -> Self {
+        Self::Refused { path: path.to_owned(), reason: reason.into() }
+    }
+
     /// Whether trying again would not help.
     pub(super) fn is_damage(&self) -> bool {
         matches!(self, Self::Damaged { .. }) || self.is_not_found()

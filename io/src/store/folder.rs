@@ -1,5 +1,6 @@
 //! A data folder: its lock, its identity and the names of what it holds.
 
+use std::collections::BTreeSet;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -12,7 +13,7 @@ use uuid::Uuid;
 use super::bounds::Bounded;
 use super::error::{Context, Error, Result};
 use super::files::{NamedFile, create_dir, remove_dir, rename, sync_dir};
-use super::{Limits, reshard};
+use super::{Folders, Limits, reshard};
 use crate::runtime::{BLOCK_BYTES, OpenMode, Runtime};
 
 const MAGIC: [u8; 8] = *b"QUOLLDIR";
@@ -35,6 +36,18 @@ struct Identity {
     node: NodeId,
     journals: Journals,
     founding: Option<Founding>,
+    role: Role,
+}
+
+/// What a folder is among those of its node.
+#[derive(Clone, PartialEq, Eq, BorshSerialize, BorshDeserialize)]
+pub(super) enum Role {
+    /// With the ids of the others that may have logs.
+    Home(BTreeSet<Uuid>),
+    /// With the id of its home.
+    Beside(Uuid),
+    /// Any home may take it.
+    Free,
 }
 
 /// The set of journals that is in force, one for each shard.
@@ -59,6 +72,7 @@ pub struct Location {
     pub(super) root: PathBuf,
     pub(super) journals: Journals,
     pub(super) shard: usize,
+    pub(super) drive: usize,
 }
 
 impl Location {
@@ -79,17 +93,23 @@ fn journals_dir(root: &Path) -> PathBuf {
 pub struct Folder<R: Runtime> {
     root: PathBuf,
     identity: Identity,
-    has_both_copies: bool,
+    /// How many intact ones of the identity the disk has.
+    copies: usize,
     is_direct: bool,
     _lock: R::Lock,
 }
 
 impl<R: Runtime> Folder<R> {
-    /// Takes an empty or missing folder into use. Refuses, without changing it, one that is not this node's.
+    /// For a node that has no other.
     pub async fn open(root: &Path, node: NodeId, cluster_id: Option<&str>) -> Result<Self> {
-        let refuse = |reason: String| Err(Error::Refused { path: root.to_owned(), reason });
+        Folders::open(&[root.to_owned()], node, cluster_id).await.map(|folders| folders.home)
+    }
+
+    /// Locks the folder, and refuses it if it is another node's. Writes nothing into it.
+    pub(super) async fn examine(root: &Path, node: NodeId, cluster_id: Option<&str>) -> Result<Self> {
+        let refuse = |reason: String| Err(Error::refused(root, reason));
         create_dir::<R>(root).await?;
-        let lock = lock::<R>(root, "stop that one, or set log.dirs to another folder").await?;
+        let lock = lock::<R>(root, "stop that one, or set log.dirs to other folders, each listed once").await?;
 
         let names = R::list_dir(root).await.during("list", root)?;
         if !names.iter().any(|name| name == IDENTITY) {
@@ -101,9 +121,9 @@ impl<R: Runtime> Folder<R> {
             if let Some(name) = names.iter().find(|name| !is_harmless(name)) {
                 return refuse(format!("holds {name:?} but no {IDENTITY:?} file; set log.dirs to an empty folder"));
             }
-            let identity =
-                Identity { id: crate::random_uuid::<R>(), node, journals: Journals::default(), founding: None };
-            write_identity::<R>(root, &identity).await?;
+            let (id, journals) = (crate::random_uuid::<R>(), Journals::default());
+            let identity = Identity { id, node, journals, founding: None, role: Role::Free };
+            return Ok(Self { root: root.to_owned(), identity, copies: 0, is_direct: false, _lock: lock });
         }
 
         let folder = Self::read(root, lock).await?;
@@ -118,13 +138,19 @@ impl<R: Runtime> Folder<R> {
             let stored = &founding.cluster_id;
             return refuse(format!("belongs to cluster {stored:?}, not {wanted:?}; correct or unset CLUSTER_ID"));
         }
-        if !folder.has_both_copies {
-            tracing::warn!("one copy in {:?} is damaged, and is written again", root.join(IDENTITY));
-            write_identity::<R>(root, identity).await?;
+        Ok(folder)
+    }
+
+    /// Returns once the identity is durable, with these.
+    pub(super) async fn settle(&mut self, role: Role, founding: Option<Founding>) -> Result<()> {
+        if self.copies == 1 {
+            tracing::warn!("one copy in {:?} is damaged, and is written again", self.root.join(IDENTITY));
+        }
+        if self.copies < 2 || (&role, &founding) != (self.role(), &self.identity.founding) {
+            return self.replace_identity(Identity { role, founding, ..self.identity.clone() }).await;
         }
         // A killed process may have renamed the identity into place without living to flush that.
-        sync_dir::<R>(root).await?;
-        Ok(folder)
+        sync_dir::<R>(&self.root).await
     }
 
     /// Whichever node's it is. Changes nothing.
@@ -142,7 +168,7 @@ impl<R: Runtime> Folder<R> {
         let bytes = file.read(0, MAX_IDENTITY_BYTES).await?;
         let mut copies = (0..bytes.len()).step_by(BLOCK_BYTES).filter_map(|start| open_envelope(&bytes[start..]));
         let envelope = copies.next().ok_or_else(|| Error::damaged(&file.path, 0, "its checksum is wrong"))?;
-        let has_both_copies = copies.next().is_some();
+        let copies = 1 + copies.count();
         if envelope.format != FORMAT {
             let format = envelope.format;
             let reason = format!("has format {format}, and this release reads format {FORMAT}; run a newer Quoll");
@@ -150,7 +176,59 @@ impl<R: Runtime> Folder<R> {
         }
         let identity = borsh::from_slice(&envelope.body).ok().filter(|read: &Identity| read.journals.is_sound());
         let identity = identity.ok_or_else(|| Error::damaged(&file.path, 0, "it cannot be decoded"))?;
-        Ok(Self { root: root.to_owned(), identity, has_both_copies, is_direct: file.is_direct(), _lock: lock })
+        Ok(Self { root: root.to_owned(), identity, copies, is_direct: file.is_direct(), _lock: lock })
+    }
+
+    /// Refuses the others unless all are, or may become, folders of this home.
+    pub(super) fn check_kin<'a>(&'a self, others: impl Iterator<Item = &'a Self>) -> Result<()> {
+        let (mut ids, mut founding) = (BTreeSet::from([self.id()]), self.founding());
+        for other in others {
+            founding = founding.or(other.founding());
+            let reason = if !ids.insert(other.id()) {
+                "is a copy of another one that is listed; list only one of them".into()
+            } else if ![Role::Beside(self.id()), Role::Free].contains(other.role()) {
+                format!("belongs to another node than {:?}, or an earlier one with its id; leave one out", self.root)
+            } else if other.founding().is_some_and(|its| Some(its) != founding) {
+                "belongs to another cluster than the other folders; leave it out".into()
+            } else {
+                continue;
+            };
+            return Err(Error::Refused { path: other.root.clone(), reason });
+        }
+        Ok(())
+    }
+
+    /// Frees the folder of a node that is down from a home that is lost for good, so that a new home takes it in.
+    pub async fn release(root: &Path) -> Result<()> {
+        let mut folder = Self::look_at(root).await?;
+        if folder.is_home() {
+            return Err(Error::refused(root, "is the one with its node's metadata, so it needs no other"));
+        }
+        // If the old home does return, it must not count on the logs that were here.
+        let id = crate::random_uuid::<R>();
+        folder.replace_identity(Identity { id, role: Role::Free, ..folder.identity.clone() }).await
+    }
+
+    pub(super) fn root(&self) -> &PathBuf {
+        &self.root
+    }
+
+    pub(super) fn role(&self) -> &Role {
+        &self.identity.role
+    }
+
+    /// Whether it has the controller's log, and gives its node an identity.
+    pub fn is_home(&self) -> bool {
+        matches!(self.role(), Role::Home(_))
+    }
+
+    pub(super) fn is_new(&self) -> bool {
+        self.copies == 0
+    }
+
+    /// Of a home: the ids of the other folders that may have logs of its node.
+    pub(super) fn others(&self) -> BTreeSet<Uuid> {
+        if let Role::Home(others) = self.role() { others.clone() } else { BTreeSet::new() }
     }
 
     pub fn node(&self) -> NodeId {
@@ -162,7 +240,7 @@ impl<R: Runtime> Folder<R> {
         self.identity.id
     }
 
-    pub fn is_direct(&self) -> bool {
+    pub(super) fn is_direct(&self) -> bool {
         self.is_direct
     }
 
@@ -193,7 +271,8 @@ impl<R: Runtime> Folder<R> {
     }
 
     fn locations(&self, journals: Journals) -> Vec<Location> {
-        (0..journals.count as usize).map(|shard| Location { root: self.root.clone(), journals, shard }).collect()
+        let locate = |shard| Location { root: self.root.clone(), journals, shard, drive: 0 };
+        (0..journals.count as usize).map(locate).collect()
     }
 
     async fn remove_stale_journals(&self) -> Result<()> {
@@ -210,8 +289,14 @@ impl<R: Runtime> Folder<R> {
     }
 
     async fn replace_identity(&mut self, identity: Identity) -> Result<()> {
-        write_identity::<R>(&self.root, &identity).await?;
-        self.identity = identity;
+        let mut copy = crate::encode(&Envelope { magic: MAGIC, format: FORMAT, body: crate::encode(&identity) });
+        copy.extend(crc32c(0, &copy).to_le_bytes());
+        copy.resize(copy.len().next_multiple_of(BLOCK_BYTES), 0);
+        let next = NamedFile::<R>::open(self.root.join(NEXT_IDENTITY), OpenMode::Create).await?;
+        next.write(0, &[&copy, &copy]).await?;
+        rename::<R>(&next.path, &self.root.join(IDENTITY)).await?;
+        sync_dir::<R>(&self.root).await?;
+        (self.identity, self.copies, self.is_direct) = (identity, 2, next.is_direct());
         Ok(())
     }
 }
@@ -223,16 +308,6 @@ async fn lock<R: Runtime>(root: &Path, remedy: &str) -> Result<R::Lock> {
         }
         lock => lock.during("lock", root),
     }
-}
-
-async fn write_identity<R: Runtime>(root: &Path, identity: &Identity) -> Result<()> {
-    let mut copy = crate::encode(&Envelope { magic: MAGIC, format: FORMAT, body: crate::encode(identity) });
-    copy.extend(crc32c(0, &copy).to_le_bytes());
-    copy.resize(copy.len().next_multiple_of(BLOCK_BYTES), 0);
-    let next = NamedFile::<R>::open(root.join(NEXT_IDENTITY), OpenMode::Create).await?;
-    next.write(0, &[&copy, &copy]).await?;
-    rename::<R>(&next.path, &root.join(IDENTITY)).await?;
-    sync_dir::<R>(root).await
 }
 
 fn open_envelope(bytes: &[u8]) -> Option<Envelope> {

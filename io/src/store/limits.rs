@@ -32,7 +32,7 @@ pub struct Limits {
 }
 
 impl Limits {
-    /// For one shard's store, which may use `memory_bytes`.
+    /// For one shard, which may use `memory_bytes`.
     pub fn within(memory_bytes: usize) -> Self {
         Self {
             journal_file_bytes: 16 * MIB,
@@ -47,6 +47,17 @@ impl Limits {
             tail_cache_bytes: (memory_bytes / 4).min(256 * MIB),
             read_cache_bytes: (memory_bytes / 4).min(256 * MIB),
             open_files: 256,
+        }
+    }
+
+    /// For one of a shard's stores, if it has `count` of them.
+    pub fn shared_by(&self, count: usize) -> Self {
+        Self {
+            dirty_bytes: self.dirty_bytes / count,
+            tail_cache_bytes: self.tail_cache_bytes / count,
+            read_cache_bytes: self.read_cache_bytes / count,
+            open_files: (self.open_files / count).max(1),
+            ..*self
         }
     }
 

@@ -1,4 +1,5 @@
-//! The log store: all the Raft logs of one shard, behind one journal. `docs/storage-format.md` gives the format.
+//! The log store: all the Raft logs of one shard in one data folder, behind one journal.
+//! `docs/storage-format.md` gives the format.
 //!
 //! Small appends share a journal commit and reach their segments later, in large writes. Large appends go to their
 //! segment first, and the journal gets only a pointer. After a failed write nothing more is written or reported
@@ -11,6 +12,7 @@ mod entry;
 mod error;
 mod files;
 mod folder;
+mod folders;
 mod group_commit;
 mod inspect;
 mod journal;
@@ -23,10 +25,12 @@ mod space;
 use std::cell::{Cell, RefCell};
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
+use std::pin::pin;
 use std::rc::Rc;
 
 use async_lock::Semaphore;
 use event_listener::Event;
+use futures_util::future::{Either, select};
 use quoll_core::ids::{GroupId, ReplicaId};
 
 use self::cache::{ReadCache, TailCache};
@@ -35,6 +39,7 @@ pub use self::error::Error;
 use self::error::Result;
 use self::files::{OpenSegments, create_dir};
 pub use self::folder::{Folder, Location};
+pub use self::folders::Folders;
 use self::group_commit::Commit;
 pub use self::inspect::Inspection;
 use self::journal::{Ring, Writer};
@@ -54,6 +59,7 @@ const SEGMENT_READS: usize = 4;
 
 pub struct Store<R: Runtime> {
     limits: Limits,
+    drive: usize,
     logs_dir: PathBuf,
     logs: RefCell<BTreeMap<ReplicaId, Rc<RefCell<State>>>>,
     ring: Rc<Ring<R>>,
@@ -126,6 +132,21 @@ impl<R: Runtime> Store<R> {
         log
     }
 
+    /// Its folder's place in [`Folders::roots`].
+    pub fn drive(&self) -> usize {
+        self.drive
+    }
+
+    pub fn log_count(&self) -> usize {
+        self.logs.borrow().len()
+    }
+
+    /// Returns once the files of the logs that were removed are gone.
+    pub async fn deleted(&self) -> Result<()> {
+        let is_done = || self.logs.borrow().values().all(|state| !state.borrow().is_removed);
+        self.unless_failed(crate::until(&self.extent_written, is_done)).await
+    }
+
     /// Whether damage to the journal may have taken whole logs, or undone their passing to another replica.
     pub fn may_lack_logs(&self) -> bool {
         self.may_lack_logs.get()
@@ -148,8 +169,26 @@ impl<R: Runtime> Store<R> {
 
     /// Returns when a write has failed. The store is of no further use.
     pub async fn failure(&self) -> Error {
-        crate::until(&self.has_failed, || self.failure.borrow().is_some()).await;
+        crate::until(&self.has_failed, || self.has_failed()).await;
         self.failure.borrow().clone().expect("a failure is never cleared")
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.failure.borrow().is_some()
+    }
+
+    /// For work that waits for writes, and would otherwise wait for ever. It takes no step after a failure.
+    pub async fn unless_failed<T>(&self, work: impl Future<Output = T>) -> Result<T> {
+        match select(pin!(self.failure()), pin!(work)).await {
+            Either::Left((failure, _)) => Err(failure),
+            Either::Right((output, _)) => Ok(output),
+        }
+    }
+
+    /// Ends all writing, for a failure of its own or of another shard on its drive.
+    pub fn fail(&self, error: Error) {
+        self.failure.borrow_mut().get_or_insert(error);
+        self.has_failed.notify(usize::MAX);
     }
 
     /// Waits for a segment in which a read has failed, and returns its group and its number.
@@ -166,6 +205,7 @@ impl<R: Runtime> Store<R> {
     fn holding(replayed: Replayed, location: &Location, writer: &Writer<R>, limits: Limits) -> (Rc<Self>, Vec<Log<R>>) {
         let Replayed { logs: states, may_lack_logs, gaps } = replayed;
         let store = Rc::new(Self {
+            drive: location.drive,
             logs_dir: location.logs_dir(),
             logs: RefCell::default(),
             ring: writer.ring.clone(),
@@ -218,11 +258,6 @@ impl<R: Runtime> Store<R> {
     fn spawn(self: &Rc<Self>, task: impl Future<Output = Result<()>> + 'static) {
         let store = self.clone();
         R::spawn(async move { task.await.unwrap_or_else(|error| store.fail(error)) });
-    }
-
-    fn fail(&self, error: Error) {
-        self.failure.borrow_mut().get_or_insert(error);
-        self.has_failed.notify(usize::MAX);
     }
 
     fn count_dirty(&self, bytes_before: usize, bytes_after: usize) {

@@ -36,6 +36,11 @@ impl Default for Room {
 }
 
 impl Room {
+    /// What holds for both disks.
+    pub fn least(self, other: Self) -> Self {
+        Self { is_short: self.is_short || other.is_short, usable_bytes: self.usable_bytes.min(other.usable_bytes) }
+    }
+
     fn next(self, free_bytes: u64, reserve_bytes: u64) -> Self {
         // Otherwise each segment that is deleted would let producers in for a moment.
         let margin = if self.is_short { reserve_bytes / 8 } else { 0 };
@@ -74,7 +79,7 @@ impl<R: Runtime> Store<R> {
 
     /// The reserve is a tenth of the file system, up to 4 GiB, unless one is given.
     pub async fn watch_space(self: Rc<Self>, reserve_bytes: Option<u64>, tells_operator: bool) {
-        loop {
+        while !self.has_failed() {
             let (total, free) = match R::disk_space(&self.logs_dir).await {
                 // Some file systems have no size.
                 Ok((0, _)) | Err(_) => (u64::MAX, u64::MAX),
@@ -90,7 +95,7 @@ impl<R: Runtime> Store<R> {
                      producers are refused until there is room",
                     self.logs_dir
                 ),
-                (true, false) if tells_operator => tracing::info!("the disk has room again"),
+                (true, false) if tells_operator => tracing::info!("the disk of {:?} has room again", self.logs_dir),
                 _ => {}
             }
             let until_reserve = Duration::from_secs_f64(spare as f64 / FASTEST_BYTES_PER_SECOND);

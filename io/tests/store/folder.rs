@@ -1,9 +1,11 @@
 //! A data folder that is not ours is refused, and left as it was.
 
+use std::path::PathBuf;
+
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Founding;
 use quoll_io::runtime::sim::{Machine, Sim};
-use quoll_io::store::Folder;
+use quoll_io::store::{Folder, Folders};
 use quoll_wire::crc32c;
 use uuid::Uuid;
 
@@ -95,4 +97,62 @@ fn the_root_of_a_fresh_file_system_is_taken() {
         machine.overwrite("/data/.snapshot", 0, b"x");
         assert!(with_node(&machine, async |node| node.logs.is_empty()).await);
     });
+}
+
+/// The home's id, and how many folders are missing.
+async fn open_all(machine: &Machine, roots: &str) -> Result<(Uuid, usize), String> {
+    let roots = Vec::from_iter(roots.split(' ').map(PathBuf::from));
+    let open = async move || {
+        let folders = Folders::<Sim>::open(&roots, NODE, None).await.map_err(|error| error.to_string())?;
+        Ok((folders.home().id(), folders.missing_count()))
+    };
+    machine.run(open).await.unwrap()
+}
+
+#[test]
+fn a_home_knows_which_folders_are_missing() {
+    on_a_machine(async |machine| {
+        let (id, _) = open_all(&machine, "/a /b /c").await.unwrap();
+        machine.break_drive("/c", true);
+        for (roots, missing) in [("/c /b /a", 1), ("/a", 2), ("/d /a", 2), ("/b /a", 2), ("/b /d /a", 1)] {
+            machine.cut_power();
+            assert_eq!(open_all(&machine, roots).await, Ok((id, missing)), "{roots}");
+        }
+    });
+}
+
+#[test]
+fn no_folder_is_changed_if_one_does_not_belong_or_the_home_is_not_there() {
+    on_a_machine(async |machine| {
+        for roots in ["/a /b", "/x /y"] {
+            open_all(&machine, roots).await.unwrap();
+        }
+        machine.overwrite("/copy/identity", 0, &machine.read("/b/identity"));
+        machine.break_drive("/broken", true);
+        let contents = || Vec::from_iter(machine.files().into_iter().map(|path| (machine.read(&path), path)));
+        let before = contents();
+        for (roots, reason) in [
+            ("/new /a /x", "belongs to another node"),
+            ("/new /a /y", "belongs to another node"),
+            ("/new /a /b /copy", "is a copy"),
+            ("/new /a /b /a/../b", "each listed once"),
+            ("/new /b", "needs the folder with this node's metadata"),
+            ("/new /broken", "os error 5"),
+        ] {
+            let message = open_all(&machine, roots).await.unwrap_err();
+            assert!(message.contains(reason) && contents() == before, "{roots}: {message}");
+        }
+    });
+}
+
+#[test]
+fn a_first_start_may_be_cut_off_at_any_point() {
+    for count in 1..40 {
+        on_a_machine(async |machine| {
+            machine.cut_power_after_io(count);
+            machine.run(async || Folders::<Sim>::open(&["/a".into(), "/b".into()], NODE, None).await.is_ok()).await;
+            machine.cut_power();
+            assert_eq!(open_all(&machine, "/b /a").await.unwrap().1, 0);
+        });
+    }
 }

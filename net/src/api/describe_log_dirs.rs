@@ -1,10 +1,10 @@
-//! DescribeLogDirs: the sizes of this node's replicas, and of its disk (KIP-827).
+//! DescribeLogDirs: the sizes of this node's replicas, and of its drives (KIP-827).
 
 use std::collections::BTreeSet;
-use std::path;
 
 use quoll_core::access::Operation::Describe;
 use quoll_io::runtime::Runtime;
+use quoll_wire::ResponseError::KafkaStorageError;
 use quoll_wire::messages::describe_log_dirs_response::{
     DescribeLogDirsPartition, DescribeLogDirsResult, DescribeLogDirsTopic,
 };
@@ -21,7 +21,7 @@ pub(super) async fn answer<R: Runtime>(
     if let Err(error) = client.require(Describe, Cluster) {
         return DescribeLogDirsResponse::default().with_error_code(if version >= 3 { error.code() } else { 0 });
     }
-    let (view, data_dir) = (client.shard.view(), &client.shard.settings().data_dir);
+    let view = client.shard.view();
     let mut wanted: BTreeSet<(&str, i32)> = BTreeSet::new();
     for topic in request.topics.iter().flatten() {
         wanted.extend(topic.partitions.iter().map(|index| (topic.topic.as_str(), *index)));
@@ -33,20 +33,32 @@ pub(super) async fn answer<R: Runtime>(
     let locate = |(name, index)| Some(((name, index), view.topic(name).ok()?.target(index).ok()?));
     let (held, targets): (Vec<_>, Vec<_>) = wanted.into_iter().filter_map(locate).unzip();
     let sizes = client.shard.replica_sizes(targets).await;
-    let measured: Vec<_> = held.into_iter().zip(sizes).filter_map(|(replica, size)| Some((replica, size?))).collect();
+    let drives = client.shard.drives().await;
+    let mut measured = vec![Vec::new(); drives.len()];
+    for ((name, index), (drive, size)) in held.into_iter().zip(sizes).filter_map(|(held, size)| Some((held, size?))) {
+        measured[drive].push((name, index, size));
+    }
 
-    let topics = measured.chunk_by(|((first, _), _), ((second, _), _)| first == second).map(|replicas| {
-        let partitions = replicas.iter().map(|&((_, index), size)| {
+    let listed =
+        drives.into_iter().zip(measured).filter(|(drive, replicas)| drive.takes_replicas || !replicas.is_empty());
+    let results = listed.map(|(drive, replicas)| {
+        let result = DescribeLogDirsResult::default().with_log_dir(text(drive.path.to_string_lossy()));
+        if drive.has_failed {
+            return result.with_error_code(KafkaStorageError.code());
+        }
+        let [total, usable] = [drive.total_bytes, drive.free_bytes].map(|bytes| bytes.map_or(-1, |bytes| bytes as i64));
+        result.with_topics(by_topic(&replicas)).with_total_bytes(total).with_usable_bytes(usable)
+    });
+    DescribeLogDirsResponse::default().with_results(results.collect())
+}
+
+/// Each replica has its topic, its partition and its size.
+fn by_topic(replicas: &[(&str, i32, u64)]) -> Vec<DescribeLogDirsTopic> {
+    let topics = replicas.chunk_by(|first, second| first.0 == second.0).map(|replicas| {
+        let partitions = replicas.iter().map(|&(_, index, size)| {
             DescribeLogDirsPartition::default().with_partition_index(index).with_partition_size(size as i64)
         });
-        let ((name, _), _) = replicas[0];
-        DescribeLogDirsTopic::default().with_name(text(name).into()).with_partitions(partitions.collect())
+        DescribeLogDirsTopic::default().with_name(text(replicas[0].0).into()).with_partitions(partitions.collect())
     });
-    let (total, usable) = R::disk_space(data_dir).await.map_or((-1, -1), |(total, free)| (total as i64, free as i64));
-    let folder = DescribeLogDirsResult::default()
-        .with_log_dir(text(path::absolute(data_dir).as_ref().unwrap_or(data_dir).to_string_lossy()))
-        .with_topics(topics.collect())
-        .with_total_bytes(total)
-        .with_usable_bytes(usable);
-    DescribeLogDirsResponse::default().with_results(vec![folder])
+    topics.collect()
 }

@@ -33,6 +33,8 @@ pub(crate) enum Topic {
     Sleep,
     /// Asks a leader that may be asleep to show itself. Never reaches raft-rs.
     Nudge,
+    /// The sender is offline until its node restarts. Never reaches raft-rs.
+    Farewell,
 }
 
 const TYPES: [(Topic, MessageType); 10] = [

@@ -8,7 +8,7 @@ use std::pin::pin;
 use futures_util::future::select;
 use quoll_io::runtime::Runtime;
 
-use super::{Channel, Frame, MAX_MISSED_PULSES, PULSE_EVERY, Remote};
+use super::{Channel, Frame, MAX_MISSED_PULSES, PULSE_EVERY, Remote, Topic};
 use crate::host::{Host, News};
 
 impl<R: Runtime> Host<R> {
@@ -27,6 +27,8 @@ impl<R: Runtime> Host<R> {
                         let message = envelope.unpack(batches)?;
                         if let Some(group) = self.group(label.group) {
                             group.change(|replica| replica.receive(&remote, &label, topic, message))?;
+                        } else if topic != Topic::Farewell {
+                            self.answer_if_offline(&remote, &label);
                         }
                     }
                 }
@@ -46,7 +48,7 @@ impl<R: Runtime> Host<R> {
             let is_hearing = has_heard.take() || has_more || self.backlog.is_full();
             missed = if is_hearing && !self.is_stalled() { 0 } else { missed + 1 };
             if missed == 0 {
-                R::before(R::now() + PULSE_EVERY, channel.send(&Frame::Echo(self.store.room())))
+                R::before(R::now() + PULSE_EVERY, channel.send(&Frame::Echo(self.room())))
                     .await
                     .ok_or(io::ErrorKind::TimedOut)??;
             }

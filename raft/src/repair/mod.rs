@@ -11,9 +11,10 @@ use std::io;
 use std::ops::Range;
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use quoll_core::ids::LogIndex;
 use quoll_io::runtime::Runtime;
-use quoll_io::store::{Damage, Entry, Patch, Seek};
+use quoll_io::store::{Damage, Entry, Patch, Seek, Store};
 
 use self::loan::Loan;
 use crate::group::Group;
@@ -32,11 +33,15 @@ fn no_copy() -> io::Error {
 
 impl<R: Runtime> Host<R> {
     pub(crate) async fn repair_forever(&self) {
+        join_all(self.stores.iter().map(|store| self.repair_suspects_of(store))).await;
+    }
+
+    async fn repair_suspects_of(&self, store: &Store<R>) {
         loop {
-            let (group, segment) = self.store.next_suspect().await;
+            let (group, segment) = store.next_suspect().await;
             if let Some(group) = self.group(group).filter(|group| group.in_repair.borrow_mut().insert(segment)) {
                 R::spawn(async move {
-                    group.repair(segment).await;
+                    group.log.store().unless_failed(group.repair(segment)).await.ok();
                     group.in_repair.borrow_mut().remove(&segment);
                 });
             }

@@ -89,13 +89,14 @@ pub(in crate::settings) static FAMILIES: &[Family] = &[
     },
     Family {
         names: &[
-            "metadata.log.*", "metadata.max.*", "internal.metadata.*", "log.flush.offset.checkpoint.interval.ms",
+            "metadata.log.max.*", "metadata.log.segment.*",
+            "metadata.max.*", "internal.metadata.*", "log.flush.offset.checkpoint.interval.ms",
             "log.flush.start.offset.checkpoint.interval.ms", "log.dir.failure.timeout.ms", "log.initial.task.delay.ms",
             "alter.log.dirs.*", "producer.id.expiration.check.interval.ms", "remote.*",
             "follower.fetch.last.tiered.offset.enable",
         ],
         support: NoMeaning,
-        meaning: "Kafka's files and tiered storage. Quoll keeps everything, metadata too, in its data folder.",
+        meaning: "Kafka's files and tiered storage. Quoll's data folders have a format of their own.",
     },
     Family {
         names: &[

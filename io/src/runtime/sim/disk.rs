@@ -2,8 +2,9 @@
 //!
 //! As on a real machine, operations finish in any order, and finish even if their caller has stopped waiting.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use futures_channel::oneshot::{Receiver, channel};
@@ -28,6 +29,8 @@ pub(super) struct Disk {
     pub(super) started: u64,
     pub(super) power_cut_at: Option<u64>,
     pub(super) failure_at: Option<u64>,
+    /// Every operation in these folders fails.
+    pub(super) broken: BTreeSet<PathBuf>,
     /// Without one, the disk never fills.
     pub(super) capacity: Option<u64>,
     machine: MachineId,
@@ -46,6 +49,7 @@ impl Disk {
             started: 0,
             power_cut_at: None,
             failure_at: None,
+            broken: BTreeSet::new(),
             capacity: None,
             machine,
             delay: Duration::ZERO,
@@ -66,17 +70,18 @@ impl Disk {
         self.capacity.map(|capacity| (capacity, capacity.saturating_sub(self.used_bytes())))
     }
 
-    fn next_fails(&self) -> bool {
-        self.failure_at == Some(self.started + 1)
+    fn next_fails(&self, path: &Path) -> bool {
+        self.failure_at == Some(self.started + 1) || self.broken.iter().any(|folder| path.starts_with(folder))
     }
 
     /// Starts an operation other than a write. It takes effect either as it starts or as it finishes.
     pub(super) fn start<T: 'static>(
         &mut self,
         clock: &mut Clock,
+        path: &Path,
         effect: impl FnOnce(&mut Folders) -> io::Result<T> + 'static,
     ) -> Receiver<io::Result<T>> {
-        if self.next_fails() {
+        if self.next_fails(path) {
             self.submit(clock, None, |_| Err(failure()))
         } else if self.delay.is_zero() && clock.dice.one_in(2) {
             let outcome = effect(&mut self.folders);
@@ -87,8 +92,14 @@ impl Disk {
     }
 
     /// Starts a write. Reads see it only once it has finished, or its process has ended.
-    pub(super) fn start_write(&mut self, clock: &mut Clock, inode: Inode, blocks: Blocks) -> Receiver<io::Result<()>> {
-        if !self.next_fails() {
+    pub(super) fn start_write(
+        &mut self,
+        clock: &mut Clock,
+        path: &Path,
+        inode: Inode,
+        blocks: Blocks,
+    ) -> Receiver<io::Result<()>> {
+        if !self.next_fails(path) {
             return self.submit(clock, Some((inode, blocks)), |_| Ok(()));
         }
         if clock.dice.one_in(2) {

@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::io;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use bytes::Bytes;
@@ -32,8 +32,8 @@ pub(super) async fn on_path<T: 'static>(
     path: &Path,
     effect: impl FnOnce(&mut Folders, &Path) -> io::Result<T> + 'static,
 ) -> io::Result<T> {
-    let path = path.to_owned();
-    operate(|disk, clock| disk.start(clock, move |folders| effect(folders, &path))).await
+    let owned = path.to_owned();
+    operate(|disk, clock| disk.start(clock, path, move |folders| effect(folders, &owned))).await
 }
 
 pub(super) fn space() -> Option<(u64, u64)> {
@@ -41,6 +41,8 @@ pub(super) fn space() -> Option<(u64, u64)> {
 }
 
 pub struct SimFile {
+    /// As it was opened.
+    pub(super) path: PathBuf,
     pub(super) inode: Inode,
     pub(super) _handle: Rc<()>,
 }
@@ -62,7 +64,7 @@ impl SimFile {
 
     async fn on_contents<T: 'static>(&self, effect: impl FnOnce(&mut Contents) -> T + 'static) -> io::Result<T> {
         let inode = self.inode.clone();
-        operate(|disk, clock| disk.start(clock, move |_| Ok(effect(&mut inode.borrow_mut())))).await
+        operate(|disk, clock| disk.start(clock, &self.path, move |_| Ok(effect(&mut inode.borrow_mut())))).await
     }
 }
 
@@ -82,7 +84,7 @@ impl File for SimFile {
         operate(|disk, clock| {
             // The first block stands for the rest, as hashing all would slow every run down.
             clock.record((position, bytes.len(), &bytes[..BLOCK_BYTES]));
-            disk.start_write(clock, self.inode.clone(), Blocks::new(position, &bytes))
+            disk.start_write(clock, &self.path, self.inode.clone(), Blocks::new(position, &bytes))
         })
         .await
     }

@@ -104,6 +104,12 @@ impl Machine {
         self.with_disk(|disk| disk.failure_at = Some(disk.number_from_now(count)));
     }
 
+    /// Fails every operation in this folder, as a drive does that has died, or ends that.
+    pub fn break_drive(&self, folder: impl AsRef<Path>, is_broken: bool) {
+        let folder = folder.as_ref();
+        self.with_disk(|disk| if is_broken { disk.broken.insert(folder.into()) } else { disk.broken.remove(folder) });
+    }
+
     /// How many operations on files and folders the machine has ever started, reads included.
     pub fn io_count(&self) -> u64 {
         self.with_disk(|disk| disk.started)

@@ -117,7 +117,11 @@ impl Runtime for Sim {
 
     async fn open(path: &Path, mode: OpenMode) -> io::Result<Self::File> {
         on_path(path, move |folders, path| {
-            Ok(file::SimFile { inode: folders.open(path, mode)?, _handle: folders.handles.clone() })
+            Ok(file::SimFile {
+                path: path.to_owned(),
+                inode: folders.open(path, mode)?,
+                _handle: folders.handles.clone(),
+            })
         })
         .await
     }

@@ -72,6 +72,10 @@ impl<R: Runtime> Log<R> {
         self.state.borrow_mut().segment_bytes = segment_bytes;
     }
 
+    pub fn store(&self) -> &Store<R> {
+        &self.store
+    }
+
     pub fn descriptor(&self) -> Descriptor {
         self.state.borrow().image.descriptor.clone()
     }

@@ -227,8 +227,8 @@ impl Rig {
             prefers_first_voter: true,
         };
         let (host, reader, placement) =
-            (Host::new(store, options), Rc::new(Reader::default()), placement(0, &[1, 2, 3]));
-        let log = logs.pop().unwrap_or_else(|| crate::create_log(&host.store, "test".into(), &member(1), &placement));
+            (Host::new(vec![store.clone()], options), Rc::new(Reader::default()), placement(0, &[1, 2, 3]));
+        let log = logs.pop().unwrap_or_else(|| crate::create_log(&store, "test".into(), &member(1), &placement));
         let group = Group::open(&host, log, member(1), placement).unwrap();
         group.start(&reader).unwrap();
         let outward = [2, 3].map(|id| {

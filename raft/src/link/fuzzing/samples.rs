@@ -74,6 +74,7 @@ pub(crate) fn following() -> Vec<Step> {
         hurried(AT_ONCE, step(Action::LinkFrom2, &Frame::Pulse)),
         step(Action::Echo, &Frame::Echo(Room::default())),
         tell(Topic::Sleep, Message { commit: 6, ..append([]) }),
+        tell(Topic::Farewell, append([])),
     ]
 }
 
