@@ -140,9 +140,10 @@ fn introduce(node: &Node<Glommio>, settings: &Settings, resources: &Resources) {
     for endpoint in node.endpoints() {
         info!("listening on {} for {}, advertised as {}", endpoint.bound, endpoint.name, endpoint.advertised);
     }
-    let folder = path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
+    let show = |folder: PathBuf| format!("{:?}", path::absolute(&folder).unwrap_or(folder));
+    let folders = Vec::from_iter(settings.folders().into_iter().map(show)).join(" and ");
     let mode =
         if node.is_direct() { "direct I/O" } else { "buffered, flushed I/O, as this file system has no O_DIRECT" };
     let (version, shards) = (env!("CARGO_PKG_VERSION"), resources.cpus.len());
-    info!("Quoll {version} with {shards} shard(s), data in {folder:?}, io_uring with {mode}");
+    info!("Quoll {version} with {shards} shard(s), data in {folders}, io_uring with {mode}");
 }

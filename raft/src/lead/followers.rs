@@ -59,7 +59,7 @@ impl<R: Runtime> Group<R> {
     pub fn has_room(&self) -> bool {
         let replica = self.replica.borrow();
         let links = replica.peers.iter().filter(|peer| peer.follower.is_in_sync).filter_map(|peer| peer.link.as_ref());
-        links.map(|link| link.room.get()).chain([self.host.store.room()]).all(|room| !room.is_short)
+        links.map(|link| link.room.get()).chain([self.log.store().room()]).all(|room| !room.is_short)
     }
 
     /// While leading: how many voters have flushed this entry.

@@ -9,7 +9,7 @@ use futures_util::future::{Either, join, select};
 use quoll_core::ids::{GroupId, NodeId};
 use quoll_core::metadata::{Change, Founding, GroupName, Member, Metadata, Outcome};
 use quoll_io::runtime::Runtime;
-use quoll_io::store::Folder;
+use quoll_io::store::Folders;
 use quoll_io::until;
 use quoll_wire::ResponseError;
 
@@ -30,8 +30,9 @@ const ELECTIONS_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
     /// Runs on shard 0. Joins the cluster, and gets a new replica of the controller whenever this one loses entries.
-    pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Infallible, StartError> {
+    pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folders<R>) -> Result<Infallible, StartError> {
         let founded = self.join(folder).await?;
+        self.forget_missing_folders(folder).await?;
         loop {
             self.controller().expect("a node that has joined has a replica of the controller").doubted().await;
             self.register(&founded, false).await?;
@@ -39,7 +40,7 @@ impl<R: Runtime> Shard<R> {
     }
 
     /// Returns the metadata that the cluster began with.
-    async fn join(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Metadata, StartError> {
+    async fn join(self: &Rc<Self>, folder: &mut Folders<R>) -> Result<Metadata, StartError> {
         let mut seeds = Seeds::new(self);
         let founding = match folder.founding() {
             Some(founding) => founding.clone(),
@@ -56,8 +57,8 @@ impl<R: Runtime> Shard<R> {
         if is_in_doubt && founded.controller.voters.iter().all(|seed| seed.node == self.common.node.id) {
             return Err(StartError::Refused(format!(
                 "the controller's log is damaged, and no other node has a vote in it; \
-                 `quoll inspect salvage {:?}` says what it would take to go on",
-                self.settings().data_dir
+                 `quoll inspect salvage {}` says what it would take to go on",
+                Vec::from_iter(folder.roots().map(|root| format!("{root:?}"))).join(" ")
             )));
         }
         if let Some(me) = self.controller_replica(&founded).filter(|_| !is_in_doubt) {
