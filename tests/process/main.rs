@@ -15,6 +15,7 @@ mod node;
 mod raw;
 mod records;
 mod refusals;
+mod released;
 mod restarts;
 mod shell;
 mod startup;
