@@ -34,7 +34,7 @@ pub(crate) fn run(arguments: &Arguments) -> Result<()> {
         Ok((settings, notices)) => {
             findings.push(SETTINGS.ok(format!("valid, for node {}", settings.node_id)));
             findings.extend(notices.iter().map(notice).chain(security(&settings)));
-            findings.extend(doctor::examine_node(&node(&settings)));
+            findings.extend(doctor::examine_node(&node(&settings, &settings.folders())));
             settings
         }
         Err(error) => {
@@ -63,7 +63,7 @@ fn security(settings: &Settings) -> Option<Finding> {
     }
 }
 
-fn node(settings: &Settings) -> Node<'_> {
+fn node<'a>(settings: &'a Settings, folders: &'a [PathBuf]) -> Node<'a> {
     fn listener<'a>(name: &'a str, bind: &'a Address, advertised_host: Option<&'a str>) -> Listener<'a> {
         Listener { name, host: &bind.host, port: bind.port, advertised_host }
     }
@@ -71,7 +71,7 @@ fn node(settings: &Settings) -> Node<'_> {
     let http = settings.process.http_listener.iter().map(|bind| listener("quoll.http.listener", bind, None));
     Node {
         owner: Owner { node: settings.node_id.0, cluster: settings.cluster_id.clone() },
-        folders: std::slice::from_ref(&settings.data_dir),
+        folders,
         reserve_bytes: settings.disk_reserve_bytes,
         audit_file: settings.security.audit_file.as_deref(),
         listeners: kafka.chain(http).collect(),

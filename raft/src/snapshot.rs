@@ -5,6 +5,7 @@
 
 use std::io;
 
+use async_lock::SemaphoreGuard;
 use quoll_core::ids::{GroupId, LogIndex};
 use quoll_io::runtime::Runtime;
 use quoll_io::store::{Seek, Snapshot, Staged};
@@ -22,10 +23,10 @@ use crate::storage::APPEND_BYTES;
 impl<R: Runtime> Group<R> {
     pub(crate) async fn send_snapshot(&self, errand: &Errand) -> io::Result<()> {
         // A node cannot start its partitions without the controller's snapshot, so that waits for none of theirs.
-        let _slot = match self.id {
-            GroupId::CONTROLLER => None,
-            _ if self.is_throttled(errand) => Some(self.host.throttled_snapshot_slots.acquire().await),
-            _ => Some(self.host.snapshot_slots.acquire().await),
+        let (slot, _throttled_slot) = match self.id {
+            GroupId::CONTROLLER => (None, None),
+            _ if self.is_throttled(errand) => (None, Some(self.host.throttled_snapshot_slots.acquire().await)),
+            _ => (Some(self.host.snapshot_slots.acquire().await), None),
         };
         let (true, id) = ({ self.replica.borrow().is_on(errand) }, errand.member.replica.0) else { return Ok(()) };
         let Some((snapshot, _pin)) = self.log.snapshot() else { return Ok(()) };
@@ -39,7 +40,7 @@ impl<R: Runtime> Group<R> {
                 .for_each(|to| to.become_snapshot(snapshot.applied.index.0));
             replica.label_for(&errand.member)
         });
-        let outcome = self.stream(errand, label, &snapshot).await;
+        let outcome = self.stream(errand, label, &snapshot, slot).await;
         self.change(|replica| {
             if replica.term_as_leader() == Some(errand.term) {
                 let status = if outcome.is_ok() { SnapshotStatus::Finish } else { SnapshotStatus::Failure };
@@ -50,7 +51,13 @@ impl<R: Runtime> Group<R> {
         outcome
     }
 
-    async fn stream(&self, errand: &Errand, label: Label, snapshot: &Snapshot) -> io::Result<()> {
+    async fn stream(
+        &self,
+        errand: &Errand,
+        label: Label,
+        snapshot: &Snapshot,
+        mut slot: Option<SemaphoreGuard<'_>>,
+    ) -> io::Result<()> {
         let channel = self.host.open_channel(errand.link.remote, Cargo::Snapshot).await?;
         in_time::<R, _>(channel.send(&(label, snapshot))).await?;
         let (mut sent, last) = (LogIndex(0), snapshot.applied.index);
@@ -63,6 +70,8 @@ impl<R: Runtime> Group<R> {
             sent = last_in_parcel.index;
             let bytes = entries.iter().map(|entry| entry.payload.len()).sum();
             self.host.send_parcel(&*channel, entries).await?;
+            // Others must not wait for a copy that has been throttled since it began.
+            slot.take_if(|_| self.is_throttled(errand));
             self.pay_for(errand, bytes, async || send_pause::<R>(&*channel).await).await?;
         }
         // An empty parcel is the last.
@@ -129,7 +138,8 @@ impl<R: Runtime> Host<R> {
             if entries.is_empty() {
                 break;
             }
-            staged.add(&entries).await.ok_or_else(|| malformed("entries that do not continue the snapshot"))?;
+            let added = group.log.store().unless_failed(staged.add(&entries)).await.map_err(io::Error::other)?;
+            added.ok_or_else(|| malformed("entries that do not continue the snapshot"))?;
         }
         staged.is_complete().then_some(()).ok_or_else(|| malformed("the end of a snapshot that is not complete"))?;
         group.install(&remote, &label, membership, staged);

@@ -50,7 +50,7 @@ impl<R: Runtime> Group<R> {
         };
         let unapplied = || self.log.unapplied(replica.applied.next()..self.log.last_index().next(), usize::MAX);
         (!replica.is_stopped && !replica.membership.is_fresh && voters.len() == 2 && voters.contains(&replica.me))
-            && (placement.voters.contains(&replica.me) && voters.iter().any(is_replaced))
+            && (placement.member_in(replica.me.folder) == Some(&replica.me) && voters.iter().any(is_replaced))
             && unapplied().iter().all(|entry| entry.kind != Kind::Membership)
     }
 
@@ -104,6 +104,8 @@ impl<R: Runtime> Replica<R> {
         let (name, offset) = (self.log().descriptor().name, self.log().offset_after(self.log().last_sound_index()));
         let remedy = if self.placement.voters.iter().any(|voter| voter.node != self.me.node) {
             "this replica takes no part until the others have refilled it"
+        } else if self.log().last_index().0 == 0 {
+            "it has no other replica, so it has no leader until its folder is back or an unclean election empties it"
         } else {
             "it has no other replica, so it has no leader until `quoll inspect salvage` or an unclean election"
         };

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use quoll_core::ids::{GroupId, NodeId, Slot};
+use quoll_core::ids::{GroupId, LogIndex, NodeId, Slot};
 use quoll_core::metadata::{Change, GroupName, Member, Placement, Refounding};
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_raft::{Channel, Holding};
@@ -58,7 +58,11 @@ impl<R: Runtime> Shard<R> {
             // So may one that has yet to start its replica.
             let has_answered = |member: &Member| holdings.iter().any(|holding| holding.member == *member);
             self.running_members(placement).all(has_answered).then_some(())?;
-            let (revision, survivor) = (placement.revision, survivor(holdings)?.member);
+            let best = survivor(holdings)?;
+            // A replica that a move has yet to fill must not replace one that is only down.
+            let is_awaited = placement.is_moving() && self.holders(placement).any(|holder| !self.is_live(holder.node));
+            (best.last.1 > LogIndex(0) || !is_awaited).then_some(())?;
+            let (revision, survivor) = (placement.revision, best.member);
             Some(Change::Refound(Refounding { group: *group, revision, survivor, has_all: false, known_term }))
         };
         self.change(partitions.iter().filter_map(refound).collect(), deadline).await;
@@ -70,12 +74,16 @@ impl<R: Runtime> Shard<R> {
         R::before(deadline, quoll_io::until(&self.leaders.changed, have_leaders)).await;
     }
 
-    /// With those that are leaving, since in a move they may be the only ones that have the records.
     fn running_members<'a>(&'a self, placement: &'a Placement) -> impl Iterator<Item = &'a Member> {
-        placement.members().filter(|member| {
-            let running = self.view().node(member.node).and_then(|node| placement.member_in(node.folder));
-            running == Some(*member) && self.is_live(member.node)
-        })
+        self.holders(placement).filter(|member| self.is_live(member.node))
+    }
+
+    /// With those that are leaving, since in a move they may be the only ones that have the records.
+    fn holders<'a>(&'a self, placement: &'a Placement) -> impl Iterator<Item = &'a Member> {
+        let is_held = |member: &&Member| {
+            self.view().node(member.node).and_then(|node| placement.member_in(node.folder)) == Some(*member)
+        };
+        placement.members().filter(is_held)
     }
 
     pub(crate) async fn serve_survey(self: &Rc<Self>, channel: &dyn Channel) -> io::Result<()> {

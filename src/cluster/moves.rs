@@ -82,15 +82,12 @@ pub(super) async fn drain(remote: &Remote, Drain { nodes, undo, pace }: Drain) -
 }
 
 async fn cancel_all(remote: &Remote) -> Result<()> {
-    let moves = Vec::from_iter(list(remote).await?.into_keys().map(|partition| (partition, None)));
+    let moves = remote.cluster.moves(remote.deadline()).await.context("cannot list the moves")?;
+    let moves = Vec::from_iter(moves.into_keys().map(|partition| (partition, None)));
     for some in moves.chunks(MAX_AT_ONCE.into()) {
         remote.cluster.reassign(some, remote.deadline()).await.context("cannot take a move back")?;
     }
     remote.show(json!({ "cancelled": moves.len() }), |_| format!("Took {} move(s) back.\n", moves.len()))
-}
-
-async fn list(remote: &Remote) -> Result<Moves> {
-    remote.cluster.moves(remote.deadline()).await.context("cannot list the moves, which go on")
 }
 
 impl Aim {
@@ -177,8 +174,15 @@ async fn carry_out(
             under_way.extend(next);
         }
         Native::sleep(POLL_EVERY).await;
-        let listed = list(remote).await?;
-        progress.inc(under_way.extract_if(.., |partition, _| !listed.contains_key(partition)).count() as u64);
+        let arrivals = remote.cluster.arrivals(&under_way, remote.deadline()).await;
+        for (partition @ (topic, index), replicas) in &arrivals.context("cannot follow the moves, which go on")? {
+            let is_as_planned = under_way.remove(partition).is_some_and(|goal| replicas.starts_with(&goal));
+            ensure!(
+                is_as_planned || replicas.is_empty(),
+                "someone has cancelled or changed the move of {topic}-{index}"
+            );
+            progress.inc(1);
+        }
 
         // If no broker answers, the next round says so.
         remote.cluster.refresh_brokers().await.ok();

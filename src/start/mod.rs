@@ -141,11 +141,12 @@ fn introduce(node: &Node<Native>, settings: &Settings, resources: &Resources) {
         info!("listening on {} for {}, advertised as {}", endpoint.bound, endpoint.name, endpoint.advertised);
     }
     node.http_address().inspect(|address| info!("serving /metrics, /health and /ready at http://{address}"));
-    let folder = path::absolute(&settings.data_dir).unwrap_or_else(|_| settings.data_dir.clone());
+    let show = |folder: PathBuf| format!("{:?}", path::absolute(&folder).unwrap_or(folder));
+    let folders = Vec::from_iter(settings.folders().into_iter().map(show)).join(" and ");
     let mode =
         if node.is_direct() { "direct I/O" } else { "buffered, flushed I/O, as this file system has no O_DIRECT" };
     let (version, shards, backend) = (env!("CARGO_PKG_VERSION"), resources.cpus.len(), Native::backend());
-    info!("Quoll {version} with {shards} shard(s), data in {folder:?}, {backend} with {mode}");
+    info!("Quoll {version} with {shards} shard(s), data in {folders}, {backend} with {mode}");
     if let Some(refusal) = Native::refusal() {
         warn!("falling back to the slower epoll, which is as durable; {refusal}");
     }

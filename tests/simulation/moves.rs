@@ -8,7 +8,8 @@ use quoll_io::runtime::Runtime;
 use quoll_io::runtime::sim::{Sim, World};
 use quoll_net::client::{Cluster, Error};
 use quoll_wire::ResponseError::{
-    ElectionNotNeeded, InvalidReplicaAssignment, InvalidRequest, NotLeaderOrFollower, PolicyViolation,
+    ElectionNotNeeded, EligibleLeadersNotAvailable, InvalidReplicaAssignment, InvalidRequest, NotLeaderOrFollower,
+    PolicyViolation,
 };
 
 use crate::nodes::Roles::{self, Both, Broker, Controller};
@@ -208,5 +209,41 @@ fn a_node_that_was_removed_while_away_comes_back_empty() {
         until_moved(&client).await;
         assert_eq!(trio.produce(1, ALL, RECORDS + 1).await, Ok(i64::from(RECORDS) + 1));
         trio.until_serves(1, 0..i64::from(RECORDS) + 2).await;
+    });
+}
+
+#[test]
+fn an_empty_new_replica_is_not_elected_over_the_only_copy() {
+    for_each_seed(3, async |world| {
+        let trio = filled(&world, &[Broker, Broker, Controller], 1).await;
+        let client = client_of(trio.host(2));
+        client.limit_moves(Some(1), patiently()).await.unwrap();
+        move_to(&client, 0, Some(&[2])).await.unwrap();
+        wait(2).await;
+        trio.host(1).machine.kill();
+        wait(3).await;
+        assert_eq!(trio.elect_uncleanly(2).await, EligibleLeadersNotAvailable.code());
+        trio.host(1).boot();
+        client.limit_moves(None, patiently()).await.unwrap();
+        until_moved(&client).await;
+        trio.until_serves(2, 0..RECORDS.into()).await;
+    });
+}
+
+#[test]
+fn a_pair_in_mid_move_heals_itself_from_the_replica_that_is_to_leave() {
+    for_each_seed(6, async |world| {
+        let trio = filled(&world, &[Broker, Broker, Broker, Controller], 2).await;
+        let client = client_of(trio.host(1));
+        client.limit_moves(Some(1), patiently()).await.unwrap();
+        move_to(&client, 0, Some(&[3, 2])).await.unwrap();
+        wait(3).await;
+        trio.host(2).machine.cut_power();
+        trio.host(2).machine.wipe();
+        trio.host(2).boot();
+        wait(10).await;
+        client.limit_moves(None, patiently()).await.unwrap();
+        until_moved(&client).await;
+        trio.until_serves(2, 0..RECORDS.into()).await;
     });
 }

@@ -2,6 +2,7 @@
 //!
 //! The controller only states the goal. The group's leader gets there one member at a time, and reports when it has.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use borsh::{BorshDeserialize, BorshSerialize};
@@ -18,7 +19,7 @@ use crate::ids::NodeId;
 pub struct Reassignment {
     pub topic: String,
     pub partition: i32,
-    /// With the preferred leader first. `None` takes a move back.
+    /// With the preferred leader first. `None` leads back to where a move began.
     pub nodes: Option<Vec<NodeId>>,
     pub may_change_factor: bool,
 }
@@ -43,8 +44,10 @@ impl Placement {
         self.voting_nodes().filter(|node| self.is_moving() && !self.origin.contains(node))
     }
 
+    /// With those of earlier goals, which the group may have got to.
     pub fn removed_nodes(&self) -> impl Iterator<Item = NodeId> {
-        self.origin.iter().copied().filter(|node| self.voting_nodes().all(|kept| kept != *node))
+        let leaving = self.leaving.iter().filter(|_| self.is_moving()).map(|member| member.node);
+        BTreeSet::from_iter(leaving).into_iter().filter(|node| self.voting_nodes().all(|kept| kept != *node))
     }
 
     /// Replicas that a move adds count only once it is over.
@@ -56,7 +59,7 @@ impl Placement {
         self.voters.iter().map(|voter| voter.node)
     }
 
-    /// One move may take over from another. Taking it back leads to where the first began.
+    /// One move may take over from another, and keeps its origin.
     pub(super) fn moving_to(&self, voters: Vec<Member>) -> Self {
         let is_same_set = voters.len() == self.voters.len() && voters.iter().all(|voter| self.voters.contains(voter));
         let origin = if self.is_moving() || is_same_set { self.origin.clone() } else { self.voting_nodes().collect() };
@@ -80,7 +83,7 @@ impl Metadata {
         } else if wanted.nodes.is_some() && !wanted.may_change_factor && nodes.len() != old.voters.len() {
             let reason = format!("The replication factor would change from {} to {}.", old.voters.len(), nodes.len());
             return Err(Refusal::new(InvalidReplicationFactor, reason));
-        } else if wanted.nodes.is_some() && old.voting_nodes().eq(nodes.iter().copied()) {
+        } else if old.voting_nodes().eq(nodes.iter().copied()) {
             return Ok((Vec::new(), Outcome::Done));
         }
 
@@ -91,7 +94,6 @@ impl Metadata {
         if next.is_moving() {
             facts.check_majority(&next).map_err(|reason| Refusal::new(InvalidReplicaAssignment, reason))?;
         }
-        next.origin.retain(|_| wanted.nodes.is_some());
         Ok((vec![Record::Placed(group, Arc::new(next))], Outcome::Done))
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use quoll_core::access::Operation::Alter;
-use quoll_core::metadata::{AccessChange, Change, Edit, MAX_NEW_PARTITIONS, Outcome, Refusal, Resource};
+use quoll_core::metadata::{AccessChange, Change, Edit, GroupName, MAX_NEW_PARTITIONS, Outcome, Refusal, Resource};
 use quoll_core::settings::quote;
 use quoll_io::runtime::{Instant, Runtime};
 use quoll_shards::View;
@@ -64,8 +64,13 @@ impl<R: Runtime> Client<R> {
         if cluster_id.is_some_and(|id| id != self.cluster_id()) {
             return Err(Refusal::new(InconsistentClusterId, format!("This is cluster {}.", self.cluster_id())));
         }
-        self.change_each(vec![Ok(change)], deadline).await.remove(0)?;
-        self.shard.await_voters(deadline).await.then_some(()).ok_or_else(Refusal::timed_out)
+        let outcome = self.change_each(vec![Ok(change.clone())], deadline).await.remove(0).map(drop);
+        // An earlier attempt may have asked for it, and that may not be over.
+        let is_wanted = outcome.as_ref().err().is_none_or(|refusal| change.is_refused_as_made(refusal));
+        if is_wanted && !self.shard.await_arrival(vec![GroupName::Controller], deadline).await {
+            return Err(Refusal::timed_out());
+        }
+        outcome
     }
 
     /// `view` is from before the change.

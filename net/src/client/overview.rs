@@ -58,7 +58,10 @@ impl PartitionState {
 impl Overview {
     /// What would stop working without this node, if anything would.
     pub fn harm_of_stopping(&self, id: i32) -> Option<String> {
-        let node = self.nodes.get(&id).filter(|node| node.is_up)?;
+        // The others may well reach a node that this client does not.
+        let is_in_sync = || self.partitions.iter().any(|partition| partition.in_sync.contains(&id));
+        let may_run = |node: &&NodeState| node.is_up || node.keeps_up_with_controller || is_in_sync();
+        let node = self.nodes.get(&id).filter(|node| may_run(node) || self.controller.is_none())?;
         let voters = Vec::from_iter(self.nodes.iter().filter(|(_, node)| node.is_voter));
         let other_voters = voters.iter().filter(|(other, node)| **other != id && node.keeps_up_with_controller).count();
         let needs_it = |partition: &&PartitionState| {
@@ -130,6 +133,15 @@ mod tests {
         assert_eq!(safe(&cluster(&[1, 2, 3], &[1, 2, 3], 3)), [4]);
         assert_eq!(safe(&cluster(&[1, 4], &[1, 4], 1)), [2, 3]);
         assert_eq!(safe(&cluster(&[1, 2, 3], &[], 1)), [4]);
+    }
+
+    #[test]
+    fn a_node_that_only_this_client_cannot_reach_is_still_needed() {
+        let mut overview = cluster(&[4], &[4], 1);
+        overview.nodes.insert(4, NodeState::default());
+        assert_eq!(safe(&overview), [1, 2, 3]);
+        overview.partitions[0].in_sync.clear();
+        assert_eq!(safe(&overview), [1, 2, 3, 4]);
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! Gathers an [`Overview`] from Kafka's admin APIs.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use futures_util::future::join_all;
@@ -10,6 +10,7 @@ use quoll_wire::ResponseError::{RequestTimedOut, UnknownServerError, UnknownTopi
 use quoll_wire::describe_configs;
 use quoll_wire::messages::describe_configs_request::DescribeConfigsResource;
 use quoll_wire::messages::describe_quorum_request::{PartitionData, TopicData};
+use quoll_wire::messages::metadata_request::MetadataRequestTopic;
 use quoll_wire::messages::{
     BrokerId, DescribeClusterRequest, DescribeConfigsRequest, DescribeQuorumRequest, ListPartitionReassignmentsRequest,
     MetadataRequest,
@@ -42,6 +43,29 @@ impl<R: Runtime> Cluster<R> {
 
     pub async fn moves(&self, deadline: Instant) -> Result<Moves, Error> {
         self.retry(Target::Controller, deadline, async |connection| self.moves_of(connection).await).await
+    }
+
+    /// Where those of these partitions are that move no more. One that is gone has no replicas.
+    pub async fn arrivals(&self, awaited: &Moves, deadline: Instant) -> Result<Moves, Error> {
+        self.retry(Target::Controller, deadline, async |connection| {
+            let moves = self.moves_of(connection).await?;
+            let arrived = awaited.keys().filter(|partition| !moves.contains_key(partition));
+            let mut arrived: Moves = arrived.map(|partition| (partition.clone(), Vec::new())).collect();
+            let names = BTreeSet::from_iter(arrived.keys().map(|(name, _)| topic_name(name)));
+            let topics = names.into_iter().map(|name| MetadataRequestTopic::default().with_name(Some(name)));
+            let request =
+                MetadataRequest::default().with_topics(Some(topics.collect())).with_allow_auto_topic_creation(false);
+            for topic in connection.send(&request, self.attempt_deadline()).await?.topics {
+                for told in &topic.partitions {
+                    let name = (topic.name.clone().unwrap_or_default().to_string(), told.partition_index as usize);
+                    arrived
+                        .entry(name)
+                        .and_modify(|replicas| replicas.extend(told.replica_nodes.iter().map(|id| id.0)));
+                }
+            }
+            Ok(arrived)
+        })
+        .await
     }
 
     async fn brokers_of(&self, connection: &Connection<R>) -> Result<Overview, Error> {

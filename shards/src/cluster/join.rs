@@ -9,7 +9,7 @@ use futures_util::future::{Either, join, select};
 use quoll_core::ids::GroupId;
 use quoll_core::metadata::{Change, GroupName, Member, Metadata, Outcome};
 use quoll_io::runtime::Runtime;
-use quoll_io::store::Folder;
+use quoll_io::store::Folders;
 use quoll_io::until;
 use quoll_wire::ResponseError;
 
@@ -31,8 +31,9 @@ const ELECTIONS_TIMEOUT: Duration = Duration::from_millis(500);
 
 impl<R: Runtime> Shard<R> {
     /// Runs on shard 0. Joins the cluster, and gets a new replica of the controller whenever this one is of no use.
-    pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Infallible, StartError> {
+    pub(crate) async fn take_part(self: &Rc<Self>, folder: &mut Folders<R>) -> Result<Infallible, StartError> {
         let founded = self.join(folder).await?;
+        self.forget_missing_folders(folder).await?;
         loop {
             let controller = self.controller().expect("a node that has joined has a replica of the controller");
             select(pin!(controller.doubted()), pin!(self.until_left_out())).await;
@@ -41,7 +42,7 @@ impl<R: Runtime> Shard<R> {
     }
 
     /// Returns the metadata that the cluster began with.
-    async fn join(self: &Rc<Self>, folder: &mut Folder<R>) -> Result<Metadata, StartError> {
+    async fn join(self: &Rc<Self>, folder: &mut Folders<R>) -> Result<Metadata, StartError> {
         let mut seeds = Seeds::new(self);
         let founding = match folder.founding() {
             Some(founding) => founding.clone(),
@@ -59,8 +60,8 @@ impl<R: Runtime> Shard<R> {
         if is_in_doubt && is_only_founder && self.settings().seeds.len() <= 1 {
             return Err(StartError::Refused(format!(
                 "the controller's log is damaged, and no other node has a vote in it; \
-                 `quoll inspect salvage {:?}` says what it would take to go on",
-                self.settings().data_dir
+                 `quoll inspect salvage {}` says what it would take to go on",
+                Vec::from_iter(folder.roots().map(|root| format!("{root:?}"))).join(" ")
             )));
         }
         if let Some(me) = self.controller_replica(&founded).filter(|_| !is_in_doubt) {

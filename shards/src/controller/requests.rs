@@ -41,6 +41,18 @@ impl<R: Runtime> Shard<R> {
         self.submit(Vec::new(), deadline).await.is_some()
     }
 
+    /// Returns `true` once this node knows of no move of these groups.
+    pub async fn await_arrival(&self, mut groups: Vec<GroupName>, deadline: Instant) -> bool {
+        let have_arrived = || {
+            let view = self.view();
+            let is_moving =
+                |group| view.metadata.as_ref().and_then(|it| it.placement(group)).is_some_and(|it| it.is_moving());
+            while groups.pop_if(|group| !is_moving(*group)).is_some() {}
+            groups.is_empty()
+        };
+        R::before(deadline, until(&self.view_changed, have_arrived)).await.is_some()
+    }
+
     /// An id that no other producer of this cluster has had, or `None` if the controller cannot be reached.
     pub async fn next_producer_id(self: &Rc<Self>) -> Option<i64> {
         self.stock_producer_ids().await?;

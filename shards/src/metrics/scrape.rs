@@ -1,7 +1,7 @@
 //! Adds up what the shards have counted, and gives each figure its name. Every long loop here yields.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::path::{self, PathBuf};
+use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use super::Traffic;
 use super::lag::Ends;
 use super::page::Page;
 use super::survey::Survey;
+use crate::drives::Drive;
 use crate::shard::Shard;
 
 const DISK_TIMEOUT: Duration = Duration::from_millis(500);
@@ -43,9 +44,9 @@ impl Scraper {
 
         let surveys = join_all((0..shard.shard_count()).map(|index| shard.call(index, Shard::survey_itself))).await;
         let ends = self.ends.refresh(shard, surveys.iter().flat_map(|survey| &survey.progress));
-        let ((), spaces) = join(ends, measure_disks::<R>(&mut self.measuring, &surveys)).await;
+        let ((), spaces) = join(ends, measure_disks::<R>(&mut self.measuring, &shard.common.drives)).await;
         write_shards(&mut page, &surveys);
-        write_storage(&mut page, &surveys, &spaces);
+        write_storage(&mut page, &surveys, &shard.common.drives, &spaces);
         write_replicas(&mut page, &surveys);
         write_cluster(&mut page, shard).await;
         write_requests::<R>(&mut page, &surveys).await;
@@ -57,9 +58,9 @@ impl Scraper {
 
 async fn measure_disks<R: Runtime>(
     measuring: &mut BTreeMap<PathBuf, oneshot::Receiver<Option<Space>>>,
-    surveys: &[Survey],
+    drives: &[Drive],
 ) -> Vec<(String, Space)> {
-    for folder in BTreeSet::from_iter(surveys.iter().flat_map(|survey| &survey.folders)) {
+    for folder in drives.iter().filter(|drive| !drive.has_failed()).map(Drive::path) {
         measuring.entry(folder.clone()).or_insert_with(|| {
             let (folder, (measured, space)) = (folder.clone(), oneshot::channel());
             R::spawn(async move { _ = measured.send(R::disk_space(&folder).await.ok()) });
@@ -71,7 +72,7 @@ async fn measure_disks<R: Runtime>(
         match R::before(deadline, &mut answer).await {
             // Some file systems have no size.
             Some(Ok(Some(space @ (1.., _)))) => {
-                spaces.push((path::absolute(&folder).unwrap_or(folder).display().to_string(), space));
+                spaces.push((folder.display().to_string(), space));
             }
             Some(_) => {}
             None => _ = measuring.insert(folder, answer),
@@ -102,12 +103,16 @@ fn write_shards(page: &mut Page, surveys: &[Survey]) {
     loads().for_each(|(index, load)| page.sample(&[("shard", &index)], load.stalls));
 }
 
-fn write_storage(page: &mut Page, surveys: &[Survey], spaces: &[(String, Space)]) {
+fn write_storage(page: &mut Page, surveys: &[Survey], drives: &[Drive], spaces: &[(String, Space)]) {
     let mut flushes = Histogram::default();
     surveys.iter().for_each(|survey| flushes.merge(&survey.flushes));
     page.histogram("quoll_journal_flush_duration_seconds", "How long journal commits took.").times(&[], &flushes);
     page.gauge("quoll_disk_stalled", "Whether writes are waiting, and none has ended for long.");
     page.value(surveys.iter().any(|survey| survey.is_disk_stalled).into());
+    page.gauge("quoll_disk_failed", "Whether a data folder has failed, and its replicas are offline.");
+    for drive in drives {
+        page.sample(&[("dir", &drive.path().to_string_lossy())], u8::from(drive.has_failed()));
+    }
     page.gauge("quoll_disk_size_bytes", "The size of a data folder's file system.");
     spaces.iter().for_each(|(folder, (size, _))| page.sample(&[("dir", folder)], size));
     page.gauge("quoll_disk_free_bytes", "How much of a data folder's file system the node could still fill.");

@@ -1,7 +1,6 @@
 //! One shard's part of a scrape.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::rc::Rc;
 
 use quoll_core::groups::Progress;
@@ -29,7 +28,6 @@ pub(super) struct Survey {
     pub(super) repairs: u64,
     pub(super) flushes: Histogram,
     pub(super) is_disk_stalled: bool,
-    pub(super) folders: Vec<PathBuf>,
 }
 
 impl<R: Runtime> Shard<R> {
@@ -59,12 +57,13 @@ impl<R: Runtime> Shard<R> {
     }
 
     fn survey_storage(&self) -> Survey {
+        let mut flushes = Histogram::default();
+        self.stores.iter().for_each(|store| flushes.merge(&store.flush_times()));
         Survey {
             damaged: self.host.group(GroupId::CONTROLLER).is_some_and(|group| group.is_damaged()).into(),
             repairs: self.host.repair_count(),
-            flushes: self.store.flush_times(),
+            flushes,
             is_disk_stalled: self.host.waits_for_disk(),
-            folders: vec![self.settings().data_dir.clone()],
             ..Survey::default()
         }
     }

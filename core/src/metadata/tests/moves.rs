@@ -64,7 +64,7 @@ fn a_move_is_listed_until_the_group_reports_its_latest_revision() {
 
     cluster.move_to(Some(&[5, 2, 3]));
     cluster.change(Change::Settle(cluster.group(), first.revision)).unwrap();
-    assert_eq!(cluster.listing(), [vec![5, 2, 3, 1], vec![5], vec![1]]);
+    assert_eq!(cluster.listing(), [vec![5, 2, 3, 1, 4], vec![5], vec![1, 4]]);
     assert_eq!(cluster.placed().leaving.len(), 2);
     cluster.arrive(cluster.group());
     assert_eq!((cluster.listing(), cluster.placed().is_unsettled()), ([vec![5, 2, 3], vec![], vec![]], false));
@@ -79,7 +79,8 @@ fn taking_a_move_back_keeps_the_old_replicas_and_a_later_one_gets_new_ids() {
     let given_up = cluster.placed().voters.clone();
     assert_eq!(cluster.move_to(None), 0);
     let after = cluster.placed();
-    assert_eq!((&after.voters, &after.leaving, after.is_moving()), (&before.voters, &given_up, false));
+    assert_eq!((&after.voters, &after.leaving), (&before.voters, &given_up));
+    assert_eq!(cluster.listing(), [vec![1, 2, 3, 4, 5], vec![], vec![4, 5]]);
     cluster.arrive(cluster.group());
     cluster.move_to(Some(&[4, 5]));
     assert!(cluster.placed().voters.iter().all(|voter| !given_up.contains(voter)));
