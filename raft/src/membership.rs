@@ -68,12 +68,13 @@ impl Membership {
         let propose = |member: &Member, role| {
             let without = |members: &[Member]| members.iter().copied().filter(|other| other != member).collect();
             let (voters, learners) = (without(&self.voters), without(&self.learners));
-            let mut next = Self { voters, learners, revision: goal.revision, is_fresh: true };
+            let mut next = Self { voters, learners, revision: goal.revision, ..*self };
             match role {
                 ConfChangeType::AddNode => next.voters.push(*member),
                 ConfChangeType::AddLearnerNode => next.learners.push(*member),
                 ConfChangeType::RemoveNode => {}
             }
+            next.is_fresh = self.is_fresh || next.voters != self.voters;
             let is_safe = next.voters.iter().filter(|voter| keeps_up(voter)).count() >= next.majority();
             if is_safe { Step::Propose(next) } else { Step::Wait }
         };
