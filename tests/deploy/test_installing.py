@@ -77,6 +77,28 @@ def test_systemd_accepts_the_units_and_is_asked_to_stop_a_node_only_on_removal(h
     assert f"stop {' '.join(UNITS)}" in host.path("/run/calls").read_text().splitlines()
 
 
+@pytest.mark.parametrize(("is_tuned", "status"), [(False, 0), (True, 0), (True, 1)], ids=["plain", "tuned", "refused"])
+def test_removal_undoes_tuning_and_goes_on_if_that_fails(host, is_tuned, status):
+    binary, folder = f"{host.prefix}/bin/quoll", host.path("/var/lib/quoll-tune")
+    if is_tuned:
+        folder.mkdir()
+    # The real one would act on this machine's kernel.
+    host.write(binary, f'#!/bin/sh\necho "$*" >>/run/calls\nexit {status}\n')
+    host.write("/run/calls", "")
+    host.run(*host.purge)
+    assert host.path("/run/calls").read_text() == ("tune --undo\n" if is_tuned else "")
+    assert folder.exists() == (status != 0)
+    assert not host.path(binary).exists()
+
+
+def test_the_package_is_refused_while_the_script_has_installed_a_unit(site, package):
+    machine = install(site.add("host"))
+    shutil.copy(package, machine.path("/root/quoll.deb"))
+    assert "deploy/install --remove" in machine.run("dpkg", "--install", "/root/quoll.deb", status=1)
+    machine.run(SCRIPT, "--remove")
+    machine.run("dpkg", "--install", "/root/quoll.deb")
+
+
 def test_completions_are_where_the_shells_look(host):
     share = f"{host.prefix}/share"
     assert "quoll" in host.run("bash", "-c", f"source {share}/bash-completion/completions/quoll && complete -p quoll")
@@ -136,7 +158,8 @@ def test_the_unit_allows_every_system_call_of_a_node(site, runtime):
 
 
 def test_the_doctor_passes_a_fresh_install(site):
-    assert "valid, for node 1" in install(site.add("host")).run("quoll", "doctor", SETTINGS, user="quoll")
+    audit = ["--override", "quoll.audit.file=/var/log/quoll/audit.log"]
+    assert "valid, for node 1" in install(site.add("host")).run("quoll", "doctor", SETTINGS, *audit, user="quoll")
 
 
 def test_the_tuning_unit_names_options_that_exist():
