@@ -12,7 +12,7 @@ x-node: &node
   # A node takes up to 10 s to hand its leaderships over and end.
   stop_grace_period: 15s
   healthcheck:
-    test: [CMD, wget, --quiet, --output-document=-, "http://127.0.0.1:9644/ready"]
+    test: [CMD, wget, --quiet, --no-proxy, --output-document=-, "http://127.0.0.1:9644/ready"]
     interval: 2s
     start_period: 60s
   # Docker blocks io_uring, so the nodes use the slower epoll. To let them have it:

@@ -44,8 +44,6 @@ spec:
   replicas: 3
   # One at a time, the first pod would wait for the others for ever. Updates still go one by one.
   podManagementPolicy: Parallel
-  # Gives a restarted node time to catch up before an update stops the next.
-  minReadySeconds: 30
   selector:
     matchLabels:
       app.kubernetes.io/name: quoll
@@ -130,6 +128,9 @@ spec:
             httpGet: {path: /ready, port: http}
             periodSeconds: 2
             timeoutSeconds: 2
+            # Gives a restarted node 30 s to catch up before the next is stopped. Evictions ignore minReadySeconds, and
+            # so do updates of Parallel pods in many releases.
+            successThreshold: 16
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true

@@ -29,7 +29,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "A node of {{ $labels.job }} cannot reach {{ $value }} of the others."
+          summary: "A node of {{ $labels.job }} cannot reach {{ $value }} of the others. Run quoll cluster status."
 
       - alert: QuollControllerLeaderless
         expr: max by (job) (quoll_controller_has_leader) == 0
@@ -51,7 +51,9 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $value }} partitions of {{ $labels.job }} lack a copy. Stop no further node."
+          summary: >-
+            {{ $value }} partitions of {{ $labels.job }} lack a copy.
+            Stop no node: see operations.md, Restarting.
 
       - alert: QuollConsumersFallingBehind
         expr: >-
@@ -92,7 +94,9 @@ groups:
         for: 30m
         labels: {severity: critical}
         annotations:
-          summary: "{{ $labels.dir }} on {{ $labels.instance }} will be full within 4 hours. Shorten retention."
+          summary: >-
+            {{ $labels.dir }} on {{ $labels.instance }} will be full within 4 hours.
+            Shorten retention, or see operations.md, Growing.
 
       - alert: QuollReplicasDamaged
         expr: quoll_replicas_damaged > 0
@@ -119,7 +123,9 @@ groups:
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Shard {{ $labels.shard }} of {{ $labels.instance }} is rarely idle. Add partitions or nodes."
+          summary: >-
+            Shard {{ $labels.shard }} of {{ $labels.instance }} is rarely idle.
+            Add partitions, or nodes: see operations.md, Growing.
 
       - alert: QuollShardStalling
         expr: rate(quoll_shard_stalls_total[5m]) > 0.1

@@ -41,13 +41,14 @@ tests:
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: warning, job: quoll}
-            exp_annotations: {summary: "A node of quoll cannot reach 2 of the others."}
+            exp_annotations: {summary: "A node of quoll cannot reach 2 of the others. Run quoll cluster status."}
       - {alertname: QuollPartitionsUnderReplicated, eval_time: 9m}
       - alertname: QuollPartitionsUnderReplicated
         eval_time: 10m
         exp_alerts:
           - exp_labels: {severity: warning, job: quoll}
-            exp_annotations: {summary: "9 partitions of quoll lack a copy. Stop no further node."}
+            exp_annotations:
+              summary: "9 partitions of quoll lack a copy. Stop no node: see operations.md, Restarting."
       - {alertname: QuollControllerLeaderless, eval_time: 14m}
       - alertname: QuollControllerLeaderless
         eval_time: 16m
@@ -107,7 +108,8 @@ tests:
         eval_time: 160m
         exp_alerts:
           - exp_labels: {severity: critical, job: quoll, instance: a, dir: /d}
-            exp_annotations: {summary: "/d on a will be full within 4 hours. Shorten retention."}
+            exp_annotations:
+              summary: "/d on a will be full within 4 hours. Shorten retention, or see operations.md, Growing."
       - {alertname: QuollDiskLow, eval_time: 160m}
       - alertname: QuollDiskLow
         eval_time: 180m
@@ -169,7 +171,8 @@ tests:
         eval_time: 45m
         exp_alerts:
           - exp_labels: {severity: warning, job: quoll, instance: a, shard: "0"}
-            exp_annotations: {summary: "Shard 0 of a is rarely idle. Add partitions or nodes."}
+            exp_annotations:
+              summary: "Shard 0 of a is rarely idle. Add partitions, or nodes: see operations.md, Growing."
       - {alertname: QuollShardStalling, eval_time: 20m}
       - alertname: QuollShardStalling
         eval_time: 45m
