@@ -140,6 +140,13 @@ impl<R: Runtime> Shard<R> {
         unclaimed.range((group, ReplicaId(0))..=(group, ReplicaId(u64::MAX))).next_back().map(|(_, log)| log.clone())
     }
 
+    /// The newest of those that `me` could go on with.
+    pub(crate) fn inheritance(&self, me: &Member, placement: &Placement) -> Option<Log<R>> {
+        let (unclaimed, group) = (self.unclaimed.borrow(), placement.group);
+        let mut logs = unclaimed.range((group, ReplicaId(0))..=(group, ReplicaId(u64::MAX))).map(|(_, log)| log);
+        logs.rfind(|log| inherits(me, placement, log)).cloned()
+    }
+
     async fn succeed(
         &self,
         running: Rc<Partition<R>>,
@@ -198,8 +205,7 @@ impl<R: Runtime> Shard<R> {
                 if lack == Lack::Logs { self.stores.iter().any(lacks_other) } else { lack != Lack::Nothing };
             log.holder() < me.replica && lacks_others
         };
-        let newest = self.newest_log_of(placement.group);
-        if let Some(log) = newest.filter(|log| inherits(me, placement, log) && !may_be_outdated(log)) {
+        if let Some(log) = self.inheritance(me, placement).filter(|log| !may_be_outdated(log)) {
             self.unclaimed.borrow_mut().remove(&(placement.group, log.holder()));
             return (!log.store().has_failed()).then_some(log);
         }

@@ -100,10 +100,23 @@ impl<R: Runtime> Shard<R> {
         channel.receive().await
     }
 
+    /// An empty replica that founds its group takes over the log that is kept beside it, so that is what counts.
+    fn holding(&self, group: GroupId) -> Option<Holding> {
+        let group = self.host.group(group)?;
+        let mut holding = group.holding();
+        let kept = self.inheritance(&group.me(), &group.placement()).filter(|_| group.log().last_index().0 == 0);
+        if let Some(log) = kept {
+            let last = log.last_sound_index();
+            (holding.last, holding.term) =
+                ((log.term(last).unwrap_or_default(), last), holding.term.max(log.vote().term));
+        }
+        Some(holding)
+    }
+
     async fn holdings(self: &Rc<Self>, questions: Questions) -> Holdings {
         let target = |(group, slot): (GroupId, Slot)| (Ok(Target { group, shard: slot.shard(self.shard_count()) }), ());
         let look = async |shard: Rc<Self>, groups: Vec<(GroupId, ())>| {
-            let holding = |group| Some((group, shard.host.group(group)?.holding()));
+            let holding = |group| Some((group, shard.holding(group)?));
             groups.into_iter().map(|(group, ())| Ok(holding(group))).collect()
         };
         self.scatter(questions.into_iter().map(target).collect(), look).await.into_iter().flatten().flatten().collect()

@@ -11,10 +11,10 @@ use quoll_wire::messages::describe_log_dirs_response::DescribeLogDirsResult;
 use crate::doubt::{RECORDS, journaled};
 use crate::nodes::Host;
 use crate::nodes::Roles::{Both, Broker, Controller};
-use crate::scenario::Scenario;
+use crate::scenario::{Scenario, patiently};
 use crate::seeds::for_each_seed;
 use crate::trio::{ALL, Trio, eventually, wait};
-use crate::{dice, faults, leaders, nodes, witness};
+use crate::{dice, faults, leaders, moves, nodes, witness};
 
 const END: i64 = RECORDS as i64;
 
@@ -242,6 +242,28 @@ fn the_other_folders_keep_their_records_when_the_one_with_the_metadata_is_lost()
             assert_eq!(witness::count("snapshot"), 0);
         });
     }
+}
+
+#[test]
+fn so_does_an_only_replica_that_is_being_moved_away() {
+    for_each_seed(3, async |world| {
+        let trio = on_two_drives(&world, 1).await;
+        let (host, client) = (trio.host(1), moves::client_of(trio.host(2)));
+        client.limit_moves(Some(1), patiently()).await.unwrap();
+        moves::move_to(&client, 0, Some(&[2])).await.unwrap();
+        wait(2).await;
+        host.machine.cut_power();
+        host.machine.delete("/metadata");
+        for folder in ["/a", "/b"] {
+            host.machine.run(async move || Folder::<Sim>::release(folder.as_ref()).await).await.unwrap().unwrap();
+        }
+        host.boot();
+        wait(10).await;
+        assert_eq!(trio.elect_uncleanly(2).await, 0);
+        client.limit_moves(None, patiently()).await.unwrap();
+        trio.until_led_by(2, 1).await;
+        trio.until_serves(2, 0..END).await;
+    });
 }
 
 fn on_three_drives(world: World) -> Scenario {

@@ -23,11 +23,11 @@ const RECORDS: i32 = 20;
 /// Those take about 61,000 bytes.
 const RATE: u64 = 2000;
 
-fn client_of(host: &Host) -> Cluster<Sim> {
+pub(crate) fn client_of(host: &Host) -> Cluster<Sim> {
     Cluster::new(vec![host.address()], Duration::from_secs(20))
 }
 
-async fn move_to(client: &Cluster<Sim>, partition: usize, nodes: Option<&[i32]>) -> Result<(), Error> {
+pub(crate) async fn move_to(client: &Cluster<Sim>, partition: usize, nodes: Option<&[i32]>) -> Result<(), Error> {
     let wanted = ((TOPIC.to_owned(), partition), nodes.map(<[i32]>::to_vec));
     client.reassign(&[wanted], Sim::now() + 5 * REQUEST_TIMEOUT).await
 }

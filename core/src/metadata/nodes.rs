@@ -37,7 +37,8 @@ impl Metadata {
         if known.is_some_and(|known| known.folder != node.folder) {
             for topic in self.topics.values() {
                 for (partition, placement) in (0..).zip(&topic.partitions) {
-                    let moved = placement.moved_to(node, &mut new_member).map(Arc::new);
+                    let moved = placement.moved_to(node, &mut new_member);
+                    let moved = moved.or_else(|| placement.with_leaving_heir(node, &mut new_member)).map(Arc::new);
                     records.extend(moved.map(|moved| Record::Placed(GroupName::Partition(topic.id, partition), moved)));
                 }
             }
@@ -120,6 +121,15 @@ impl Placement {
         let returned = next.take_back(node.folder);
         let lost = next.voters.iter_mut().chain(&mut next.observers).find(|member| is_lost(member))?;
         next.leaving.push(std::mem::replace(lost, returned.unwrap_or_else(|| new_member(lost.slot))));
+        Some(next)
+    }
+
+    /// The same for a replica that a move is to remove. Its log may have outlived the folder, and be the only copy.
+    fn with_leaving_heir(&self, node: &Node, new_member: &mut impl FnMut(Slot) -> Member) -> Option<Self> {
+        let lost =
+            self.leaving.iter().rfind(|member| member.node == node.id && self.member_in(node.folder).is_none())?;
+        let mut next = self.revised();
+        next.leaving.push(new_member(lost.slot));
         Some(next)
     }
 
