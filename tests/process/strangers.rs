@@ -68,8 +68,9 @@ async fn a_differing_seed_list() {
     cluster.nodes[2].set(VOTERS, &right).start();
     first_use(cluster.nodes[0].address(), &[1, 2, 3]).await;
     assert!(cluster.nodes[2].stop(Signal::TERM).success());
-    assert_names(&refusal_of(cluster.nodes[2].set(VOTERS, &wrong)), &["[1, 3]", "[1, 2, 3]"]);
-    assert_works(cluster.nodes[0].address(), &[1, 2]).await;
+    // Voters change, so from then on a list only says where to look.
+    cluster.nodes[2].set(VOTERS, &wrong).start();
+    assert_works(cluster.nodes[0].address(), &[1, 2, 3]).await;
 }
 
 fn framed(body: &[u8]) -> Vec<u8> {

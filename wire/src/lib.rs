@@ -14,7 +14,7 @@ mod frame;
 #[cfg(any(test, feature = "fuzzing"))]
 pub mod fuzzing;
 mod guard;
-mod old_commit;
+mod old_versions;
 pub mod request;
 pub mod response;
 #[cfg(test)]

@@ -6,7 +6,7 @@ use crate::api::Layout;
 pub use crate::guard::Malformed;
 use crate::guard::{self, Walk};
 use crate::messages::ApiKey;
-use crate::old_commit;
+use crate::old_versions;
 use crate::protocol::{self, StrBytes};
 use crate::response::ReplyTo;
 
@@ -26,6 +26,8 @@ pub enum Parsed {
 pub struct Request {
     pub head: Head,
     pub frame_bytes: usize,
+    /// It came in the version before that of its head, which the codec lacks.
+    pub is_upgraded: bool,
     body: Bytes,
 }
 
@@ -64,8 +66,8 @@ impl Request {
 pub fn parse(mut frame: Bytes) -> Result<Parsed, Malformed> {
     let mut walk = Walk::new(&frame, MAX_ELEMENTS);
     let (key, version, correlation_id) = (walk.i16()?, walk.i16()?, walk.i32()?);
-    let is_old_commit = (key, version) == (ApiKey::OffsetCommit as i16, old_commit::VERSION);
-    let version = version + i16::from(is_old_commit);
+    let upgrade = old_versions::upgrade_of(key, version);
+    let version = version + i16::from(upgrade.is_some());
     let layout = match Layout::find(key, version) {
         Err(Malformed::UnservedVersion { key: ApiKey::ApiVersions, .. }) => {
             return Ok(Parsed::ApiVersionsTooNew { correlation_id });
@@ -81,6 +83,6 @@ pub fn parse(mut frame: Bytes) -> Result<Parsed, Malformed> {
     }
     let (head, frame_bytes) = (Head { key: layout.key, version, correlation_id, client_id }, frame.len());
     frame.advance(frame_bytes - walk.rest().len());
-    let body = if is_old_commit { old_commit::upgrade(&frame)? } else { frame };
-    Ok(Parsed::Request(Request { head, frame_bytes, body }))
+    let body = if let Some(upgrade) = upgrade { upgrade(&frame)? } else { frame };
+    Ok(Parsed::Request(Request { head, frame_bytes, is_upgraded: upgrade.is_some(), body }))
 }

@@ -5,6 +5,7 @@ use bytes::Bytes;
 use crate::frame;
 pub use crate::frame::Unencodable;
 use crate::messages::{ApiKey, ResponseHeader};
+pub use crate::old_versions::OffsetLists;
 use crate::protocol::Encodable;
 
 /// What a response has to know of its request.

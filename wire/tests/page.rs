@@ -7,7 +7,7 @@ use quoll_wire::api::{Api, SERVED};
 const PAGE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/api-versions.md");
 const COMMAND: &str = "QUOLL_REWRITE=1 cargo test -p quoll-wire --test page";
 
-fn row(&Api { key, min, max, .. }: &Api) -> String {
+fn row(&Api { key, advertised_min: min, max, .. }: &Api) -> String {
     let versions = if min == max { min.to_string() } else { format!("{min} to {max}") };
     format!("| {} | {key:?} | {versions} |\n", key as i16)
 }

@@ -76,7 +76,7 @@ use quoll_wire::ResponseError::PolicyViolation;
 use quoll_wire::messages::ApiKey;
 use quoll_wire::protocol::{Encodable, StrBytes};
 use quoll_wire::request::{Malformed, Request};
-use quoll_wire::response::{self, ReplyTo, Unencodable};
+use quoll_wire::response::{self, OffsetLists, ReplyTo, Unencodable};
 
 pub(crate) use self::api_versions::refuse as refuse_api_versions;
 pub(crate) use self::client::Client;
@@ -232,6 +232,9 @@ async fn build<R: Runtime>(client: &Client<R>, request: Request) -> Result<Reply
         ApiKey::IncrementalAlterConfigs => reply!(incremental_alter_configs),
         ApiKey::InitProducerId => reply!(init_producer_id),
         ApiKey::ListConfigResources => reply!(list_config_resources),
+        ApiKey::ListOffsets if request.is_upgraded => {
+            Reply::new(to, &OffsetLists(Box::pin(list_offsets::answer(client, version, request.decode()?)).await))
+        }
         ApiKey::ListOffsets => reply!(list_offsets),
         ApiKey::Metadata => reply!(Box::pin(metadata::answer(client, version, request.decode()?)).await?),
         ApiKey::OffsetForLeaderEpoch => reply!(offset_for_leader_epoch),

@@ -107,7 +107,8 @@ impl Identity {
             ))
         } else if self.remote.node == other.remote.node && self.remote.run != other.remote.run {
             Some(format!("{self} and {other} have the same node.id; give each its own"))
-        } else if foundings.is_none() && self.is_controller && other.is_controller && self.seeds != other.seeds {
+        } else if [self, other].iter().all(|it| it.is_controller && it.founding.is_none()) && self.seeds != other.seeds
+        {
             let (ours, theirs) = (&self.seeds, &other.seeds);
             Some(format!("{self} lists the controllers {ours:?}, and {other} lists {theirs:?}; give all the same list"))
         } else {

@@ -93,7 +93,21 @@ impl<R: Runtime> Shard<R> {
         let has_all_seeds = until(&self.view_changed, || self.view().metadata.as_deref().is_some_and(has_all));
         R::before(R::now() + OTHER_SEEDS_TIMEOUT, has_all_seeds).await;
         self.become_ready().await;
+        self.tell_of_vote();
         Ok(founded.clone())
+    }
+
+    /// An operator may think that listing a controller gives it a vote, and that the cluster can outlive more than it can.
+    fn tell_of_vote(&self) {
+        let (view, me) = (self.view(), &self.common.node);
+        let voters = view.metadata.iter().flat_map(|metadata| &metadata.controller.voters);
+        let voters = Vec::from_iter(voters.map(|voter| voter.node.0));
+        if me.is_controller && !voters.contains(&me.id.0) {
+            tracing::warn!(
+                "this controller has no vote, as the voters are {voters:?}; `quoll cluster voters --add {}` gives it one",
+                me.id
+            );
+        }
     }
 
     /// A node that was removed while it was cut off would otherwise serve old metadata for good.

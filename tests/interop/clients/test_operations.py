@@ -76,6 +76,7 @@ def test_growing_to_five_and_shrinking_to_three(cluster, client, name, kills):
     with Stream(client, cluster, topic, len(LAYOUT)) as stream:
         assert "more replicas than there are other brokers" in run(cluster, "drain 1", status=1)
         cluster.grow(4, 5)
+        eventually(lambda: "has no vote, as the voters are [1, 2, 3]" in nodes[5].log.read_text(), "a warning")
         planned = ask(cluster, "rebalance --dry-run")
         assert {4, 5} <= {node for each in planned for node in each["to"]}
         assert by_node(cluster, "replicas")[4] == 0

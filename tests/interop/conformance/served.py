@@ -60,7 +60,7 @@ SERVED = {
     "AlterUserScramCredentials": range(1),
 }
 # Older versions that Kafka 4 has dropped. Their cases run on Quoll alone.
-OLDEST = {"DescribeConfigs": 0, "OffsetCommit": 1}
+OLDEST = {"DescribeConfigs": 0, "ListOffsets": 0, "OffsetCommit": 1}
 
 
 def versions(api, first=0, last=None):

@@ -1,11 +1,14 @@
 """ListOffsets and OffsetForLeaderEpoch."""
 
+import struct
+
 import pytest
 
 from conformance.served import versions
 from harness import errors
 from harness.batches import CODECS, T0, batch, record
-from harness.raw import EARLIEST, EARLIEST_LOCAL, LATEST, LATEST_TIERED, MAX_TIMESTAMP
+from harness.connection import framed, request_header
+from harness.raw import EARLIEST, EARLIEST_LOCAL, LATEST, LATEST_TIERED, MAX_TIMESTAMP, RawClient
 
 NO_MATCH = (errors.NONE, -1, -1)
 
@@ -109,3 +112,16 @@ def test_epoch_errors(peer, version):
     assert epoch_end(peer, version, topic, 0, index=1) == unknown
     found = epoch_end(peer, version, topic, 0, current_leader_epoch=1)
     assert found == (errors.UNKNOWN_LEADER_EPOCH, -1, -1)
+
+
+def test_version_0_gives_lists(quoll):
+    """Kafka 4 has dropped it. Its schema is gone too, so the bytes are spelled out."""
+    with RawClient(quoll.port) as raw:
+        topic = raw.create("listed-in-version-0")
+        raw.produce(topic, batch(b"a", b"b"))
+        name = struct.pack(">ih", 1, len(topic.name)) + topic.name.encode()
+        body = struct.pack(">i", -1) + name + struct.pack(">iiqiiqi", 2, 0, LATEST, 5, 9, LATEST, 1)
+        raw.socket.sendall(framed(request_header("ListOffsets", 0) + body))
+        assert raw.receive_frame()[4:] == name + struct.pack(">iihiqihi", 2, 0, errors.NONE, 1, 2, 9, 3, 0)
+        raw.socket.sendall(framed(request_header("ListOffsets", 0) + body[:-1]))
+        assert raw.is_closed()

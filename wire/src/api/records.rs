@@ -78,7 +78,8 @@ pub(super) const LIST_OFFSETS: Api = Api::new::<ListOffsetsRequest>(
             partitions: [{ index: I32, error_code: I16, timestamp: I64, offset: I64, leader_epoch(4..): I32 }],
         }],
     },
-);
+)
+.advertised_from(0);
 
 pub(super) const OFFSET_FOR_LEADER_EPOCH: Api = Api::new::<OffsetForLeaderEpochRequest>(
     ApiKey::OffsetForLeaderEpoch,
