@@ -136,6 +136,22 @@ fn a_move_can_be_taken_back_or_hurried() {
 }
 
 #[test]
+fn a_replica_that_was_given_up_in_mid_copy_can_be_wanted_again() {
+    for_each_seed(3, async |world| {
+        let trio = filled(&world, &[Both, Both, Both, Broker, Broker], 3).await;
+        let client = client_of(trio.host(2));
+        client.limit_moves(Some(1), patiently()).await.unwrap();
+        for new in [4, 5, 4] {
+            move_to(&client, 0, Some(&[1, 2, new])).await.unwrap();
+            wait(5).await;
+        }
+        client.limit_moves(None, patiently()).await.unwrap();
+        until_moved(&client).await;
+        trio.until_serves(4, 0..RECORDS.into()).await;
+    });
+}
+
+#[test]
 fn an_unclean_election_in_mid_move_keeps_what_the_old_replicas_have() {
     for_each_seed(6, async |world| {
         let trio = filled(&world, &[Broker, Broker, Broker, Broker, Controller], 3).await;

@@ -51,10 +51,14 @@ impl<R: Runtime> Replica<R> {
     }
 
     pub(crate) fn is_on(&self, errand: &Errand) -> bool {
+        self.is_current(errand) && self.node.raft.prs().get(errand.member.replica.0).is_some()
+    }
+
+    /// A new term or link starts the follower afresh. Its removal does not, and it may be taken back.
+    fn is_current(&self, errand: &Errand) -> bool {
         let link = self.peer(errand.member.replica.0).and_then(|peer| peer.link.as_ref());
         self.term_as_leader() == Some(errand.term)
             && link.is_some_and(|link| link.is_open() && Rc::ptr_eq(link, &errand.link))
-            && self.node.raft.prs().get(errand.member.replica.0).is_some()
     }
 
     /// The follower has answered a heartbeat. Pieces that it has not answered by then may be lost, and only the answer
@@ -85,7 +89,7 @@ impl<R: Runtime> Replica<R> {
     /// `None` ends the task.
     fn next_need(&mut self, errand: &Errand) -> Option<Need> {
         let id = errand.member.replica.0;
-        self.is_on(errand).then_some(())?;
+        self.is_current(errand).then_some(())?;
         let need = self.need(self.peer(id)?);
         self.peer_mut(id)?.follower.is_catching_up = need.is_some();
         need

@@ -134,6 +134,9 @@ def test_groups(tool, cluster, name):
     groups(f"--reset-offsets --group {name} --topic {name} --shift-by -1 --execute")
     assert tool("consumer.ConsoleConsumer", consume).split() == ["b", "c"]
     assert name in groups("--list").split()
+    stored = "--topic __consumer_offsets --from-beginning --timeout-ms 5000"
+    stored += f" --formatter {TOOLS}consumer.OffsetsMessageFormatter"
+    assert re.search(rf'"group":"{name}".*?"offset":3,', tool("consumer.ConsoleConsumer", stored))
     assert "successful" in groups(f"--delete --group {name}")
 
 

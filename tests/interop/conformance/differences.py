@@ -194,6 +194,12 @@ DIFFERENCES = [
         values=((-1, 93), (None, "<text>")),
     ),
     Difference(
+        "AlterPartitionReassignments/*/error_message",
+        "Quoll says in words too that there is no move to cancel.",
+        case="test_an_assignment?cancelled*",
+        values=((None, "<text>"),),
+    ),
+    Difference(
         "Connection/closed",
         "Quoll treats the value UNKNOWN in an ACL or a filter like any other that it does not know.",
         case="test_the_value_unknown*",

@@ -128,7 +128,9 @@ def test_the_records_are_in_kafkas_format(peer):
     member.commit(topic, 7, partition={"committed_metadata": "note", "committed_leader_epoch": 2})
 
     offset_key, group_key = b"\0\1" + text(group.name) + text(topic.name) + bytes(4), b"\0\2" + text(group.name)
-    start = struct.pack(">hqi", 4, 7, 2) + b"\5note"
+    # Quoll keeps to the version that lag monitors read.
+    version, note = peer.either(kafka=(4, b"\5note"), quoll=(3, text("note")))
+    start = struct.pack(">hqi", version, 7, 2) + note
     assert (last(offset_key)[: len(start)], last(offset_key)[len(start) + 8 :]) == (start, b"\1\0\x10" + topic.id.bytes)
     start = b"\0\3" + text("consumer") + b"\0\0\0\1" + text("range") + text(member.id)
     names = b"".join(map(text, [member.id, "one", "a", "/127.0.0.1"]))
