@@ -46,7 +46,8 @@ impl<R: Runtime> Group<R> {
         let replica = self.replica.borrow();
         let (voters, placement) = (&replica.membership.voters, &replica.placement);
         let is_replaced = |voter: &Member| {
-            placement.leaving.contains(voter) && placement.voters.iter().any(|heir| heir.node == voter.node)
+            let has_heir = placement.voters.iter().any(|heir| heir.node == voter.node);
+            *voter != replica.me && placement.leaving.contains(voter) && has_heir
         };
         let unapplied = || self.log.unapplied(replica.applied.next()..self.log.last_index().next(), usize::MAX);
         (!replica.is_stopped && !replica.membership.is_fresh && voters.len() == 2 && voters.contains(&replica.me))

@@ -100,12 +100,14 @@ impl<R: Runtime> Shard<R> {
         channel.receive().await
     }
 
-    /// An empty replica that founds its group takes over the log that is kept beside it, so that is what counts.
+    /// An empty replica that founds its group takes over the log that is kept beside it, so that is what counts. `None`
+    /// if it cannot be read, which holds the election up.
     fn holding(&self, group: GroupId) -> Option<Holding> {
         let group = self.host.group(group)?;
         let mut holding = group.holding();
         let kept = self.inheritance(&group.me(), &group.placement()).filter(|_| group.log().last_index().0 == 0);
         if let Some(log) = kept {
+            (!log.store().has_failed()).then_some(())?;
             let last = log.last_sound_index();
             (holding.last, holding.term) =
                 ((log.term(last).unwrap_or_default(), last), holding.term.max(log.vote().term));

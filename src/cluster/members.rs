@@ -19,6 +19,7 @@ const REMINDER: &str = "Name these in controller.quorum.voters or controller.quo
 
 #[derive(clap::Args)]
 pub(crate) struct Decommission {
+    /// The nodes' ids
     #[arg(required = true, value_name = "NODE")]
     nodes: Vec<i32>,
     #[command(flatten)]

@@ -30,6 +30,7 @@ pub(crate) struct Rebalance {
 
 #[derive(clap::Args)]
 pub(crate) struct Drain {
+    /// The brokers' ids
     #[arg(required = true, value_name = "NODE")]
     nodes: Vec<i32>,
     /// Let the brokers have replicas again; `rebalance` then fills them

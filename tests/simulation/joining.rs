@@ -43,6 +43,20 @@ fn a_stray_seed_of_another_cluster_stops_no_sound_node_even_with_its_id() {
 }
 
 #[test]
+fn a_stray_seed_does_not_capture_a_new_controller_while_the_others_are_down() {
+    for_each_seed(5, async |world| {
+        let mut trio = Trio::start(Host::cluster(&world, &[Both; 3])).await;
+        trio.hosts[..2].iter().for_each(|host| host.machine.cut_power());
+        replace_with_stray(&mut trio.hosts[2], 3);
+        trio.host(2).machine.wipe();
+        trio.host(2).boot();
+        wait(20).await;
+        assert!(witness::has_warned("waiting for the controller at node-1"));
+        assert!(!witness::has_warned("this controller has no vote"));
+    });
+}
+
+#[test]
 fn a_new_folder_joins_the_cluster_of_most_seeds() {
     for_each_seed(5, async |world| {
         let mut hosts = Host::cluster(&world, &[Both, Both, Both, Broker]);

@@ -39,11 +39,12 @@ impl<'a, R: Runtime> Seeds<'a, R> {
         loop {
             let answers = self.greet_all().await?;
             let foundings: Vec<_> = answers.iter().flatten().filter_map(|seed| seed.founding.clone()).collect();
-            if let Some(founding) = agreed(&foundings, answers.len()) {
+            let may_be_strays = self.may_be_strays(&answers);
+            if let Some(founding) = agreed(&foundings, answers.len(), may_be_strays) {
                 return Ok(founding.clone());
             }
             match answers.into_iter().collect::<Result<Vec<_>, _>>() {
-                _ if !foundings.is_empty() => {
+                _ if !foundings.is_empty() && !may_be_strays => {
                     self.shard.complain("the controllers are of different clusters; correct their addresses")
                 }
                 Ok(seeds) if self.is_first_of(&seeds) => return Ok(found::<R>(&seeds)),
@@ -67,6 +68,14 @@ impl<'a, R: Runtime> Seeds<'a, R> {
     async fn pause(&mut self) {
         R::sleep(self.pause).await;
         self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+    }
+
+    /// Seeds with another list than this controller's may be of another cluster than those that have not answered.
+    fn may_be_strays(&self, answers: &[Result<Identity, String>]) -> bool {
+        let me = self.shard.identity();
+        me.is_controller
+            && answers.iter().any(Result::is_err)
+            && answers.iter().flatten().any(|it| it.seeds != me.seeds)
     }
 
     fn is_first_of(&self, seeds: &[Identity]) -> bool {
@@ -150,10 +159,10 @@ impl<'a, R: Runtime> Seeds<'a, R> {
 }
 
 /// A folder belongs for good to the cluster that it joins, so one stray seed must not decide which that is.
-fn agreed(foundings: &[Founding], seed_count: usize) -> Option<&Founding> {
+fn agreed(foundings: &[Founding], seed_count: usize, may_be_strays: bool) -> Option<&Founding> {
     foundings.iter().find(|founding| {
         let count = foundings.iter().filter(|other| other == founding).count();
-        count == foundings.len() || count > seed_count / 2
+        (count == foundings.len() && !may_be_strays) || count > seed_count / 2
     })
 }
 
