@@ -8,6 +8,7 @@ mod requester;
 #[cfg(test)]
 mod tests;
 mod users;
+mod verdicts;
 
 use std::sync::Arc;
 
@@ -19,6 +20,7 @@ use quoll_wire::ResponseError::PolicyViolation;
 pub use quotas::{Entity, Limit, Name, NewQuotas, Party, Quota, Quotas, Rate, Rates};
 pub use requester::{Operations, Requester};
 pub use users::{Credential, Mechanism, User, Users};
+pub use verdicts::Verdicts;
 
 use crate::metadata::Refusal;
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use quoll_core::access::Operation::ClusterAction;
-use quoll_core::access::Requester;
+use quoll_core::access::{Requester, Verdicts};
 use quoll_core::groups::Joiner;
 use quoll_core::ids::NodeId;
 use quoll_core::metadata::Node;
@@ -40,6 +40,7 @@ pub(crate) struct Client<R: Runtime> {
     pub(crate) gate: Arc<Gate>,
     pub(crate) guard: Arc<Guard>,
     pub(super) requester: Arc<Requester>,
+    pub(super) verdicts: RefCell<Verdicts>,
     /// Of the request that is being worked on.
     pub(super) api: Cell<Option<ApiKey>>,
     /// How often it has been refused something.
@@ -69,6 +70,7 @@ impl<R: Runtime> Client<R> {
             endpoint,
             gate,
             guard,
+            verdicts: RefCell::default(),
             api: Cell::new(None),
             refusals: Cell::new(0),
             throttle: Throttle::default(),
@@ -81,6 +83,7 @@ impl<R: Runtime> Client<R> {
 
     pub(crate) fn set_user(&mut self, user: &str) {
         self.requester = requester(&self.shard, user, self.address);
+        self.verdicts.take();
     }
 
     /// Notes that it asks for a leader which this node may be cut off from, and says whether it has done so for long.

@@ -111,7 +111,8 @@ impl<R: Runtime> Client<R> {
     /// None at all until the node has its ACLs.
     fn operations(&self, subject: Subject<'_>) -> Operations {
         let ((kind, name, _), view) = (subject.parts(), self.shard.view());
-        view.access().map(|access| self.requester.operations(&access.acls, kind, name)).unwrap_or_default()
+        let mut verdicts = self.verdicts.borrow_mut();
+        view.access().map(|access| verdicts.operations(&self.requester, &access.acls, kind, name)).unwrap_or_default()
     }
 
     pub(crate) fn turn_away(&self, reason: &str) -> Hangup {
